@@ -1,0 +1,1 @@
+"""Comparisons between squared distances, read block by block. Internal."""

@@ -1,0 +1,1 @@
+"""Read tables, judgements and distances as people save them."""

@@ -1,0 +1,1 @@
+"""One page a method: each states a problem and solves nothing. Internal."""

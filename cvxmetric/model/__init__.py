@@ -1,0 +1,1 @@
+"""Problems, the terms they are made of, and their certificates. Internal."""

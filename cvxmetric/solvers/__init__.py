@@ -1,0 +1,1 @@
+"""Ways to find an answer and its dual weights. Internal."""
