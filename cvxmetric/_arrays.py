@@ -1,0 +1,207 @@
+"""Turn what users pass into checked arrays."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cvxmetric.errors import InputError
+
+Array = NDArray[Any]
+Names = tuple[str, ...] | None
+
+# Small inputs are copied, so that editing them later cannot change a problem.
+_COPY_BYTES = 2**23
+
+
+def is_dask(value: Any) -> bool:
+    """Tell a Dask collection without importing Dask."""
+    return hasattr(value, "__dask_graph__")
+
+
+def column_names(table: Any) -> Names:
+    """The column names of a data frame, if they are all text."""
+    names = tuple(getattr(table, "columns", ()))
+    if not names or not all(isinstance(name, str) for name in names):
+        return None
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"Two columns are named {twice!r}. Rename or drop one.")
+    return names
+
+
+def by_name(table: Any, names: Names, what: str) -> Any:
+    """Put a data frame's columns in the order of `names`; leave anything else alone."""
+    found = column_names(table)
+    if names is None or found is None or found == names:
+        return table
+    missing = [name for name in names if name not in found]
+    if missing:
+        raise InputError(
+            f"{what} has no column {missing[0]!r}. It needs the columns {list(names)}; "
+            "rename them, or pass a plain array in that order."
+        )
+    return table[list(names)]
+
+
+def as_numbers(value: Any, what: str) -> Array:
+    """An array of real numbers, of any shape, not copied and not yet checked to be finite."""
+    if hasattr(value, "toarray"):
+        raise InputError(f"{what} is sparse. Pass {what}.toarray().")
+    try:
+        array = np.ma.filled(value.astype(float), np.nan) if np.ma.is_masked(value) else value
+        array = np.asarray(array)
+        if array.dtype.kind in "OUS":
+            array = array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{what} must be rows of numbers, all of one length ({error}). "
+            "Drop or encode text columns, and fill in missing cells."
+        ) from error
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"{what} holds {array.dtype} values. Convert them to real numbers.")
+    return array
+
+
+def as_table(value: Any, what: str) -> Array:
+    """A read-only table with a row for each item, left in its own type and storage if large."""
+    array = as_numbers(value, what)
+    require_table_shape(array.shape, what)
+    array = np.array(array, float, order="C") if array.nbytes <= _COPY_BYTES else array.view()
+    array.flags.writeable = False
+    return array
+
+
+def require_table_shape(shape: tuple[int, ...], what: str) -> None:
+    """Refuse anything but a table with at least one row and one column."""
+    if len(shape) != 2:
+        raise InputError(
+            f"{what} has shape {shape}, and must be 2-D: a row for each item, a column for each "
+            f"feature. For a single feature, pass {what}.reshape(-1, 1)."
+        )
+    if 0 in shape:
+        raise InputError(f"{what} is empty, with shape {shape}. Pass some rows and columns.")
+
+
+def require_finite(table: Array, what: str, names: Names = None, first_row: int = 0) -> None:
+    """Refuse NaN and infinity, naming the first such cell."""
+    if np.isfinite(table.min(initial=0)) and np.isfinite(table.max(initial=0)):
+        return
+    row, column = np.argwhere(~np.isfinite(table))[0]
+    raise InputError(
+        f"{what} has {table[row, column]} in row {first_row + row}, column "
+        f"{repr(names[column]) if names else column}. Drop that row or fill in the cell."
+    )
+
+
+def as_points(value: Any, what: str = "X") -> tuple[Array, Names]:
+    """A finite table and its column names."""
+    names, table = column_names(value), as_table(value, what)
+    require_finite(table, what, names)
+    return table, names
+
+
+def as_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
+    """The distinct class labels, and each row's position among them."""
+    labels = np.asarray(y)
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise InputError(f"y has shape {labels.shape}. Pass one label for each of {n_rows} rows.")
+    labels = labels.ravel()
+    if labels.dtype.kind in "fO":
+        missing = np.isnan(labels) if labels.dtype.kind == "f" else list(map(_is_missing, labels))
+        if np.any(missing):
+            raise InputError(f"y has no label in row {np.argmax(missing)}. Drop or label that row.")
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise InputError("y mixes text and numbers. Convert all labels to one type.") from error
+    if len(classes) < 2:
+        raise InputError(
+            f"y has only one class, {classes.tolist()[0]!r}. A metric needs two classes or more."
+        )
+    return classes, codes
+
+
+def _is_missing(label: Any) -> bool:
+    # pandas.NA is neither equal nor unequal to itself.
+    return label is None or not isinstance(same := label == label, bool | np.bool_) or not same
+
+
+def as_indices(value: Any, width: int, n_rows: int, what: str) -> Array:
+    """A read-only array of row numbers, `width` to a comparison."""
+    indices = as_numbers(value, what)
+    if indices.ndim != 2 or indices.shape[1] != width or not len(indices):
+        raise InputError(f"{what} has shape {indices.shape}. Pass {width} row numbers to a row.")
+    if indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= n_rows:
+        wrong = ~((indices >= 0) & (indices < n_rows) & (indices == np.floor(indices)))
+        if indices.dtype.kind == "b" or wrong.any():
+            row = int(wrong.any(axis=1).argmax())
+            raise InputError(
+                f"Row {row} of {what} is {indices[row].tolist()}, but X has {n_rows} rows. "
+                f"Indices are whole numbers from 0 to {n_rows - 1}."
+            )
+    keep = indices.dtype.kind == "i" and indices.nbytes > _COPY_BYTES
+    indices = indices.view() if keep else indices.astype(np.intp)
+    indices.flags.writeable = False
+    return indices
+
+
+def as_similar(similar: Any, n_pairs: int) -> Any:
+    """A boolean for each pair."""
+    mask = similar if is_dask(similar) else np.array(similar)
+    if mask.dtype == object and all(isinstance(flag, bool | np.bool_) for flag in mask.flat):
+        mask = mask.astype(bool)
+    if mask.shape != (n_pairs,):
+        raise InputError(f"similar has shape {mask.shape}. Pass one for each of {n_pairs} pairs.")
+    if mask.dtype != bool:
+        raise InputError(
+            f"similar must be boolean, and holds {mask.dtype} values. Numbers are ambiguous: "
+            "+1 means similar in metric-learn, and far in the LDML paper. Pass similar=(y == 1) "
+            "if +1 means similar, or similar=(y == -1) if +1 means far and -1 close."
+        )
+    return mask
+
+
+def as_weights(weights: Any, n_rows: int) -> Any:
+    """A non-negative weight for each comparison, or None."""
+    if weights is None:
+        return None
+    values = weights if is_dask(weights) else as_numbers(weights, "weights").astype(float)
+    if values.shape != (n_rows,):
+        raise InputError(f"weights has shape {values.shape}. Pass one for each of {n_rows} rows.")
+    wrong = ~((values >= 0) & (values < np.inf))
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise InputError(f"weights has {float(values[row])} in row {row}. Use finite numbers >= 0.")
+    if not values.any():
+        raise InputError("All weights are 0. Give some comparisons a positive weight.")
+    return values
+
+
+def as_amount(value: Any, what: str, *, positive: bool = False) -> float:
+    """A finite number that is at least 0, or above it."""
+    valid = isinstance(value, Real) and math.isfinite(value) and float(value) >= 0
+    if not valid or (positive and value == 0):
+        raise InputError(
+            f"{what} is {value!r}. Pass a finite number {'>' if positive else '>='} 0."
+        )
+    return float(value)
+
+
+def as_count(value: Any, what: str, most: float = math.inf) -> int:
+    """A whole number from 1 to `most`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
+        limit = "of 1 or more" if most == math.inf else f"from 1 to {most}"
+        raise InputError(f"{what} is {value!r}. Pass a whole number {limit}.")
+    return int(value)
+
+
+def require_choice(value: Any, choices: Sequence[Any], what: str) -> None:
+    """Refuse a value that is not among the choices."""
+    if not any(
+        value is choice or (isinstance(value, str) and value == choice) for choice in choices
+    ):
+        raise InputError(f"{what} is {value!r}. Choose from {', '.join(map(repr, choices))}.")

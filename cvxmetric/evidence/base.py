@@ -1,0 +1,140 @@
+"""What every kind of evidence offers to problems and solvers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cvxmetric._arrays import Array, Names
+from cvxmetric.errors import InputError
+from cvxmetric.evidence.blocks import Blocks, row_cuts
+from cvxmetric.evidence.spread import Spread, measure
+
+# Outside this range, squares of differences or the entries of M leave float64.
+_SCALE_RANGE = (1e-100, 1e100)
+
+
+class Evidence(ABC):
+    """Comparisons between squared distances. Members with an underscore are for the package."""
+
+    _arms: ClassVar[int]
+    _noun: ClassVar[str]
+
+    # Tables whose rows are the points compared; empty if only differences are known.
+    _tables: tuple[Array, ...] = ()
+    _weights: Any = None
+    _names: Names = None
+    _shape: tuple[int, int]
+
+    def __len__(self) -> int:
+        return self._shape[0]
+
+    @property
+    def n_features(self) -> int:
+        """The number of features, d."""
+        return self._shape[1]
+
+    @property
+    def feature_names(self) -> Names:
+        """The column names, if the points came as a data frame."""
+        return self._names
+
+    @property
+    def weights(self) -> Any:
+        """Each comparison's weight, or None if all count once."""
+        return self._weights
+
+    @abstractmethod
+    def _blocks(self) -> Blocks:
+        """The comparisons in input order, with their weights as shares."""
+
+    def _split(self, vector: Any) -> Blocks:
+        """Cut a vector with an entry for each comparison to match the blocks."""
+        return Blocks.of(vector[start:stop] for start, stop in row_cuts(*self._shape))
+
+    def _join(self, pieces: Blocks) -> Any:
+        """The inverse of `_split`."""
+        return pieces.join()
+
+    def _name_of(self, position: int) -> str:
+        return f"{self._noun} {position}"
+
+    @cached_property
+    def _total_weight(self) -> float:
+        return float(len(self) if self._weights is None else self._weights.sum())
+
+    def _averaging_blocks(self) -> Blocks:
+        """Blocks whose shares average over all arms."""
+        count = self._total_weight * self._arms
+        return self._blocks().map(lambda block: replace(block, share=block.share / count))
+
+    @cached_property
+    def _scale(self) -> Array:
+        """D: each column's root-mean-square difference."""
+        blocks = self._averaging_blocks()
+        return self._checked_scale(
+            blocks.map(lambda block: block.adjoint_diagonal(block.share[None])).sum()
+        )
+
+    def _checked_scale(self, mean_squares: Array) -> Array:
+        scale = np.sqrt(mean_squares)
+        wrong = ~((scale == 0) | ((_SCALE_RANGE[0] < scale) & (scale < _SCALE_RANGE[1])))
+        if wrong.any():
+            column = int(wrong.argmax())
+            raise InputError(
+                f"Differences in column {repr(self._names[column]) if self._names else column} "
+                f"are of size {scale[column]:.1e}, too extreme to square. Rescale that column."
+            )
+        if not scale.any():
+            raise InputError(
+                f"Every {self._noun} compares identical points, so all distances are 0. "
+                "Pass features that vary, on a scale above 1e-100."
+            )
+        return scale
+
+    @cached_property
+    def _spread(self) -> Spread:
+        """The mean of zz' over all arms."""
+        return self._measure(self._averaging_blocks())
+
+    def _measure(self, blocks: Blocks) -> Spread:
+        # A difference inherits the rounding of the points, which may be far larger than it is.
+        size = np.zeros(self.n_features)
+        for table in self._tables:
+            size = np.maximum(size, np.abs(_thinned(table)).max(axis=0))
+        return measure(blocks, self._scale, np.finfo(float).eps * size)
+
+    def _covariance(self, L: Array) -> Array:
+        """The covariance of the training points under L, or of the differences, up to a factor."""
+        if not self._tables:
+            image = self._spread.root @ L.T
+            return image.T @ image
+        centre = sum(table.mean(axis=0, dtype=float) for table in self._tables) / len(self._tables)
+
+        def scatter(rows: Array) -> Array:
+            image = (rows - centre) @ L.T
+            return image.T @ image
+
+        pieces = (table[a:b] for table in self._tables for a, b in row_cuts(*table.shape))
+        return Blocks.of(pieces).map(scatter).sum()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self):,} on {self.n_features} features>"
+
+
+def shares(weights: Array | None, start: int, stop: int) -> Array:
+    """A block's weights, all 1 if there are none."""
+    return np.ones(stop - start) if weights is None else np.asarray(weights[start:stop], float)
+
+
+def differences(points: Array, first: Array, second: Array) -> Array:
+    """``points[first] - points[second]`` in float64, as columns."""
+    if points.flags.c_contiguous:  # take is the faster, but would copy any other table whole
+        return np.subtract(points.take(first, axis=0), points.take(second, axis=0), dtype=float).T
+    return np.subtract(points[first], points[second], dtype=float).T
+
+
+def _thinned(table: Array) -> Array:
+    return table[:: len(table) // 1024 + 1].astype(float)

@@ -1,0 +1,82 @@
+"""A run of comparisons, and the linear map between matrices and their squared distances."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cvxmetric._arrays import Array
+
+
+@dataclass(frozen=True)
+class Block:
+    """n comparisons, each with one or two arms. An arm is a difference z, with q = z'Mz.
+
+    Attributes
+    ----------
+    start
+        The position of the first comparison in the evidence.
+    z
+        The differences, of shape (arms, d, n): a comparison is a column, so that arithmetic runs
+        along the long axis.
+    signs
+        Shape (arms, n): +1 for an arm that should be long, -1 for one that should be short.
+    share
+        Each comparison's weight.
+    groups
+        The threshold that each comparison is held against, if there are several.
+    """
+
+    start: int
+    z: Array
+    signs: Array
+    share: Array
+    groups: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.share)
+
+    def project(self, basis: Array) -> "Block":
+        """The same comparisons in the coordinates ``z @ basis``."""
+        return replace(self, z=basis.T @ self.z)
+
+    def lengths(self) -> Array:
+        """The squared length of each arm: q for M = I."""
+        return np.einsum("adn,adn->an", self.z, self.z)
+
+    def forward(self, M: Array) -> Array:
+        """The value z'Mz of each arm."""
+        return np.einsum("adn,adn->an", M @ self.z, self.z)
+
+    def adjoint(self, weights: Array) -> Array:
+        """The sum of weight * zz' over all arms."""
+        return ((self.z * weights[:, None, :]) @ self.z.transpose(0, 2, 1)).sum(axis=0)
+
+    def adjoint_diagonal(self, weights: Array) -> Array:
+        """The diagonal of `adjoint`, for a fraction of the work."""
+        return (np.square(self.z) @ weights[:, :, None]).sum(axis=(0, 2))
+
+    def spread_out(self, per_group: Array) -> Array | float:
+        """Each comparison's entry of a vector over the thresholds; 0 if there are none."""
+        return per_group.sum() if self.groups is None else per_group[self.groups]
+
+    def group_sums(self, values: Array, n_groups: int) -> Array:
+        """Add values up by threshold: the adjoint of `spread_out`."""
+        if self.groups is None:
+            return np.full(n_groups, values.sum())
+        return np.bincount(self.groups, values.ravel(), n_groups)
+
+    def take(self, rows: Array) -> "Block":
+        """The comparisons at these positions in the block."""
+        groups = None if self.groups is None else self.groups[rows]
+        return Block(self.start, self.z[:, :, rows], self.signs[:, rows], self.share[rows], groups)
+
+
+def concatenate(blocks: Sequence[Block]) -> Block:
+    """One block with the comparisons of several."""
+    z, signs, share = (
+        np.concatenate([getattr(block, name) for block in blocks], axis=-1)
+        for name in ("z", "signs", "share")
+    )
+    groups = [block.groups for block in blocks if block.groups is not None]
+    return Block(0, z, signs, share, np.concatenate(groups) if groups else None)

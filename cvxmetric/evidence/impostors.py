@@ -1,0 +1,176 @@
+"""Every triplet (point, target neighbour, point of another class), without ever listing them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cvxmetric._arrays import Array, as_classes, as_count, as_points
+from cvxmetric.errors import InputError
+from cvxmetric.evidence.base import Evidence, differences
+from cvxmetric.evidence.block import Block
+from cvxmetric.evidence.blocks import Blocks, even_cuts
+from cvxmetric.evidence.orderings import near_then_far
+
+_TRIPLETS_PER_BLOCK = 2**17
+
+
+@dataclass(frozen=True)
+class ImpostorBlock(Block):
+    """All triplets of some anchors of one class. Here `z` holds the points, of shape (n, d)."""
+
+    anchors: Array = field(kw_only=True)
+    targets: Array = field(kw_only=True)
+    others: Array = field(kw_only=True)
+
+    def project(self, basis: Array) -> Block:
+        return replace(self, z=self.z @ basis)
+
+    def _arms(self) -> tuple[Array, Array, Array]:
+        """The near differences, and the far arms' two ends, centred to avoid cancellation."""
+        anchors = self.z[self.anchors]
+        centre = anchors.mean(axis=0)
+        return (
+            anchors[:, None] - self.z[self.targets],
+            anchors - centre,
+            self.z[self.others] - centre,
+        )
+
+    def lengths(self) -> Array:
+        near, anchors, others = self._arms()
+        q = np.empty((2, *self.targets.shape, len(others)))
+        q[0] = np.square(near).sum(axis=2)[:, :, None]
+        norms = np.square(anchors).sum(axis=1)[:, None] + np.square(others).sum(axis=1)
+        q[1] = np.maximum(norms - 2 * anchors @ others.T, 0)[:, None, :]
+        return q.reshape(2, -1)
+
+    def forward(self, M: Array) -> Array:
+        return self.take(np.arange(len(self))).forward(M)
+
+    def adjoint(self, weights: Array) -> Array:
+        near, anchors, others = self._arms()
+        near = near.reshape(-1, near.shape[2])
+        weights = weights.reshape(2, *self.targets.shape, len(others))
+        far = weights[1].sum(axis=1)
+        cross = anchors.T @ (far @ others)
+        return (
+            (near.T * weights[0].sum(axis=2).ravel()) @ near
+            + (anchors.T * far.sum(axis=1)) @ anchors
+            + (others.T * far.sum(axis=0)) @ others
+            - (cross + cross.T)
+        )
+
+    def adjoint_diagonal(self, weights: Array) -> Array:
+        return np.diag(self.adjoint(weights))
+
+    def take(self, rows: Array) -> Block:
+        anchor, target, other = np.unravel_index(rows, (*self.targets.shape, len(self.others)))
+        ends = (self.targets[anchor, target], self.others[other])
+        z = np.stack([differences(self.z, self.anchors[anchor], end) for end in ends])
+        return Block(self.start, z, near_then_far(len(rows)), self.share[rows])
+
+
+class Streamed:
+    """A vector too long to hold, computed piece by piece. ``np.asarray`` gives the whole of it."""
+
+    def __init__(self, pieces: Blocks, length: int) -> None:
+        self._pieces, self.shape = pieces, (length,)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def pieces(self) -> Iterator[Array]:
+        """Yield consecutive runs of the vector."""
+        return (piece() for piece in self._pieces.items)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return np.asarray(self._pieces.join(), dtype)
+
+    def __repr__(self) -> str:
+        return f"<Streamed vector of length {len(self):,}>"
+
+
+class Impostors(Evidence):
+    """The triplets of LMNN, ordered by class, then point, then target, then the other point.
+
+    A point's targets are its nearest neighbours in its own class, by Euclidean distance.
+    """
+
+    _arms = 2
+    _noun = "triplet"
+
+    def __init__(self, X: ArrayLike, y: ArrayLike, n_neighbors: int) -> None:
+        points, self._names = as_points(X)
+        _, self._codes = as_classes(y, len(points))
+        self._tables = (points,)
+        self._points = points - points.mean(axis=0, dtype=float)
+        self._n_neighbors = as_count(n_neighbors, "n_neighbors")
+        sizes = np.bincount(self._codes)
+        count = sizes * np.minimum(sizes - 1, self._n_neighbors) @ (len(points) - sizes)
+        if not count:
+            raise InputError(
+                "Every class has a single row, so no point has a neighbour in its class. "
+                "Check that y holds classes, not ids or measurements."
+            )
+        self._shape = (int(count), points.shape[1])
+
+    @cached_property
+    def _classes(self) -> list[tuple[Array, Array]]:
+        """Each class's rows and their targets."""
+        members = (np.flatnonzero(self._codes == code) for code in range(self._codes.max() + 1))
+        return [(rows, self._nearest(rows)) for rows in members if len(rows) > 1]
+
+    def _nearest(self, rows: Array) -> Array:
+        from scipy.spatial.distance import cdist
+
+        points, found = self._tables[0][rows], []
+        for start, stop in even_cuts(len(rows), _TRIPLETS_PER_BLOCK // len(rows)):
+            q = cdist(points[start:stop], points, "sqeuclidean")
+            q[np.arange(stop - start), np.arange(start, stop)] = np.inf
+            order = np.argsort(q, axis=1, kind="stable")  # ties go to the earlier row
+            found.append(rows[order[:, : min(self._n_neighbors, len(rows) - 1)]])
+        return np.vstack(found)
+
+    @cached_property
+    def targets(self) -> Array:
+        """Row numbers of shape (m, 2): a point, and one of its target neighbours."""
+        return np.vstack(
+            [np.c_[np.repeat(rows, t.shape[1]), t.ravel()] for rows, t in self._classes]
+        )
+
+    @cached_property
+    def _layout(self) -> list[tuple[int, int, Array, Array]]:
+        layout, start = [], 0
+        for rows, targets in self._classes:
+            each = targets.shape[1] * (len(self._codes) - len(rows))
+            for a, b in even_cuts(len(rows), _TRIPLETS_PER_BLOCK // each):
+                layout.append((start, start + (b - a) * each, rows[a:b], targets[a:b]))
+                start += (b - a) * each
+        return layout
+
+    def _blocks(self) -> Blocks:
+        return Blocks(partial(self._block, *place) for place in self._layout)
+
+    def _block(self, start: int, stop: int, anchors: Array, targets: Array) -> Block:
+        others = np.flatnonzero(self._codes != self._codes[anchors[0]])
+        signs, share = near_then_far(stop - start), np.broadcast_to(1.0, stop - start)
+        return ImpostorBlock(
+            start, self._points, signs, share, anchors=anchors, targets=targets, others=others
+        )
+
+    def _averaging_blocks(self) -> Blocks:
+        # The scatter of all pairs of points: it spans the same space, and needs no sweep.
+        n = len(self._points)
+        exact = self._points * np.ptp(self._points, axis=0).astype(bool)
+        return Blocks.of([Block(0, exact.T[None], np.ones((1, n)), np.full(n, 2 / n))])
+
+    def _split(self, vector: Any) -> Blocks:
+        if isinstance(vector, Streamed):
+            return vector._pieces
+        return Blocks.of(vector[start:stop] for start, stop, *_ in self._layout)
+
+    def _join(self, pieces: Blocks) -> Streamed:
+        return Streamed(pieces, len(self))

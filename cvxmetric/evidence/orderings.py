@@ -1,0 +1,78 @@
+"""Triplets and quadruplets: one distance should be shorter than another."""
+
+from functools import partial
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cvxmetric._arrays import Array, as_indices, as_points, as_weights
+from cvxmetric.errors import InputError
+from cvxmetric.evidence.base import Evidence, differences, shares
+from cvxmetric.evidence.block import Block
+from cvxmetric.evidence.blocks import Blocks, row_cuts
+
+
+def near_then_far(n: int) -> Array:
+    """The signs of n comparisons whose first arm should be the shorter."""
+    return np.broadcast_to([[-1.0], [1.0]], (2, n))
+
+
+class _Orderings(Evidence):
+    _arms = 2
+    # Which columns of the indices make the near arm, and which the far one.
+    _ends: ClassVar[tuple[list[int], list[int]]]
+    _indices: Array
+
+    def __init__(self, *_: object) -> None:
+        raise InputError(f"Make these with {type(self).__name__}.from_indices(X, indices).")
+
+    @classmethod
+    def _make(cls, X: ArrayLike, indices: ArrayLike, weights: ArrayLike | None, what: str) -> Self:
+        self = cls.__new__(cls)
+        points, self._names = as_points(X)
+        self._tables, self._indices = (points,), as_indices(indices, len(what), len(points), what)
+        self._shape = (len(self._indices), points.shape[1])
+        self._weights = as_weights(weights, len(self))
+        return self
+
+    @property
+    def indices(self) -> Array:
+        """The row numbers of each comparison."""
+        return self._indices
+
+    def _blocks(self) -> Blocks:
+        return Blocks(partial(self._block, *cut) for cut in row_cuts(*self._shape))
+
+    def _block(self, start: int, stop: int) -> Block:
+        rows = self._indices[start:stop]
+        z = np.stack([differences(self._tables[0], *rows[:, ends].T) for ends in self._ends])
+        return Block(start, z, near_then_far(stop - start), shares(self._weights, start, stop))
+
+
+class Triplets(_Orderings):
+    """Judgements of the form "i is more like j than like k". Make them with `from_indices`."""
+
+    _noun = "triplet"
+    _ends = ([0, 1], [0, 2])
+
+    @classmethod
+    def from_indices(
+        cls, X: ArrayLike, ijk: ArrayLike, *, weights: ArrayLike | None = None
+    ) -> "Triplets":
+        """Triplets of rows of X, of shape (N, 3): row i is nearer to row j than to row k."""
+        return cls._make(X, ijk, weights, "ijk")
+
+
+class Quadruplets(_Orderings):
+    """Judgements of the form "i and j are nearer than k and l". Make them with `from_indices`."""
+
+    _noun = "quadruplet"
+    _ends = ([0, 1], [2, 3])
+
+    @classmethod
+    def from_indices(
+        cls, X: ArrayLike, ijkl: ArrayLike, *, weights: ArrayLike | None = None
+    ) -> "Quadruplets":
+        """Quadruplets of rows of X, of shape (N, 4): rows i and j are nearer than k and l."""
+        return cls._make(X, ijkl, weights, "ijkl")

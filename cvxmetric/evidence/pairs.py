@@ -1,0 +1,238 @@
+"""Pairs of points, each labelled close or far."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cvxmetric._arrays import (
+    Array,
+    as_classes,
+    as_indices,
+    as_points,
+    as_similar,
+    as_table,
+    as_weights,
+    by_name,
+    column_names,
+    is_dask,
+    require_finite,
+    require_table_shape,
+)
+from cvxmetric.errors import InputError
+from cvxmetric.evidence.base import Evidence, differences, shares
+from cvxmetric.evidence.block import Block
+from cvxmetric.evidence.blocks import Blocks, row_cuts
+from cvxmetric.evidence.sampling import draw_pairs
+from cvxmetric.evidence.spread import Spread
+from cvxmetric.evidence.threads import parallel
+
+
+@dataclass(frozen=True)
+class Census:
+    """What one sweep tells of some pairs. Arrays hold the close pairs, then the far ones."""
+
+    weight: Array
+    squares: Array
+    n_identical_far: int
+    first_identical_far: int | None
+
+
+class Pairs(Evidence):
+    """Pairs of points, each labelled close or far.
+
+    Inputs above 8 MB are not copied: leave them unchanged while the pairs are in use.
+
+    Parameters
+    ----------
+    A, B : array_like of shape (N, d)
+        Pair i is ``A[i]`` and ``B[i]``. Data frames give the features their names.
+    similar : array_like of bool, shape (N,)
+        True for a close pair. Numbers are refused, since conventions for +1 differ.
+    weights : array_like of shape (N,), optional
+        A weight of 2 is the same as listing the pair twice.
+    """
+
+    _arms = 1
+    _noun = "pair"
+    _indices: Array | None = None
+    _differences: Any = None
+
+    def __init__(
+        self, A: ArrayLike, B: ArrayLike, *, similar: ArrayLike, weights: ArrayLike | None = None
+    ) -> None:
+        first, names = as_points(A, "A")
+        second, other_names = as_points(by_name(B, names, "B"), "B")
+        if first.shape != second.shape:
+            raise InputError(
+                f"A has shape {first.shape} and B has shape {second.shape}. "
+                "Pass one row of each for every pair, with the same features."
+            )
+        self._tables, self._names = (first, second), names or other_names
+        self._label(first.shape, similar, weights)
+
+    @classmethod
+    def from_differences(
+        cls, Z: Any, *, similar: ArrayLike, weights: ArrayLike | None = None
+    ) -> "Pairs":
+        """Pairs given as their differences ``a - b``: an array, a memory map or a Dask array."""
+        pairs = cls.__new__(cls)
+        pairs._names = column_names(Z)
+        if is_dask(Z):
+            if not hasattr(Z, "chunks") or np.isnan(Z.shape).any() or Z.dtype.kind not in "fiub":
+                raise InputError(
+                    "Z must be a Dask array of real numbers, with known chunk sizes. Call "
+                    "Z.compute_chunk_sizes(), or Z.to_dask_array(lengths=True) on a data frame."
+                )
+            require_table_shape(Z.shape, "Z")
+        pairs._differences = Z if is_dask(Z) else as_table(Z, "Z")
+        pairs._label(pairs._differences.shape, similar, weights)
+        return pairs
+
+    @classmethod
+    def from_indices(
+        cls, X: ArrayLike, ij: ArrayLike, *, similar: ArrayLike, weights: ArrayLike | None = None
+    ) -> "Pairs":
+        """Pairs of rows of X, given as row numbers of shape (N, 2) and never expanded whole."""
+        pairs = cls.__new__(cls)
+        points, pairs._names = as_points(X)
+        pairs._tables, pairs._indices = (points,), as_indices(ij, 2, len(points), "ij")
+        pairs._label((len(pairs._indices), points.shape[1]), similar, weights)
+        return pairs
+
+    @classmethod
+    def from_classes(
+        cls, X: ArrayLike, y: ArrayLike, random_state: Any = 0, *, n_pairs: int | None = None
+    ) -> "Pairs":
+        """Draw close pairs within classes and far pairs between them.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, d)
+            The points.
+        y : array_like of shape (n,)
+            Their classes: numbers, text or booleans.
+        random_state : int or numpy.random.Generator
+            The seed of the draw.
+        n_pairs : int, optional
+            How many different pairs to draw, half of each kind as far as there are enough.
+            The default is 10 for each row, and at most 200,000.
+        """
+        points, _ = as_points(X)
+        _, codes = as_classes(y, len(points))
+        ij = draw_pairs(points, codes, n_pairs, random_state)
+        return cls.from_indices(X, ij, similar=codes[ij[:, 0]] == codes[ij[:, 1]])
+
+    @property
+    def similar(self) -> Any:
+        """True for each close pair."""
+        return self._similar
+
+    @property
+    def indices(self) -> Array | None:
+        """The row numbers of each pair, if the pairs were made from a table."""
+        return self._indices
+
+    def differences(self) -> Any:
+        """All the differences ``a - b``, as one array of shape (N, d)."""
+        if self._differences is not None:
+            return self._differences
+        return self._columns(0, len(self)).T
+
+    def _label(self, shape: Any, similar: Any, weights: Any) -> None:
+        self._shape = shape
+        if not is_dask(self._differences):
+            similar, weights = (v.compute() if is_dask(v) else v for v in (similar, weights))
+        self._similar = as_similar(similar, len(self))
+        self._weights = as_weights(weights, len(self))
+        for vector in (self._similar, self._weights):
+            if isinstance(vector, np.ndarray):
+                vector.flags.writeable = False
+        with parallel():
+            weight, squares, count, firsts = self._blocks().map(partial(_count, self._names)).sum()
+        self._census = Census(weight, squares, int(count), min(firsts, default=None))
+        self._total_weight = float(weight.sum())
+        self._scale = self._checked_scale(squares.sum(axis=0) / weight.sum())
+
+    def _columns(self, start: int, stop: int) -> Array:
+        if self._differences is not None:
+            return _as_columns(self._differences, start, stop)
+        if self._indices is not None:
+            return differences(self._tables[0], *self._indices[start:stop].T)
+        return np.subtract(*(table[start:stop] for table in self._tables), dtype=float).T
+
+    def _blocks(self) -> Blocks:
+        if is_dask(self._differences):
+            return self._on_cluster(_chunk_blocks, self._differences, self._similar, self._weights)
+        return _blocks(0, self._shape, self._columns, self._similar, self._weights)
+
+    def _split(self, vector: Any) -> Blocks:
+        if is_dask(self._differences):
+            return self._on_cluster(partial(_chunk_pieces, self.n_features), vector)
+        return super()._split(vector)
+
+    def _on_cluster(self, cut: Callable[..., Blocks], *arrays: Any) -> Blocks:
+        from cvxmetric.evidence.distributed import DaskBlocks, row_chunks
+
+        return DaskBlocks.over(cut, row_chunks(self._differences), *arrays)
+
+    def _name_of(self, position: int) -> str:
+        if self._indices is None:
+            return f"pair {position}"
+        return "pair {} (rows {} and {})".format(position, *self._indices[position])
+
+    @cached_property
+    def _close_spread(self) -> Spread:
+        """The sum of zz' over the close pairs."""
+        return self._measure(
+            self._blocks().map(
+                lambda block: replace(block, share=block.share * (block.signs[0] < 0))
+            )
+        )
+
+    def _reweighted(self, weights: Any) -> "Pairs":
+        pairs = copy.copy(self)
+        for stale in ("_spread", "_close_spread"):
+            pairs.__dict__.pop(stale, None)
+        pairs._label(self._shape, self._similar, weights)
+        return pairs
+
+
+def _as_columns(table: Array, start: int, stop: int) -> Array:
+    return np.asarray(table[start:stop], float).T
+
+
+def _blocks(
+    first: int, shape: Any, columns: Callable[[int, int], Array], similar: Array, weights: Any
+) -> Blocks:
+    cuts = row_cuts(*shape)
+    return Blocks(partial(_block, first, columns, similar, weights, *cut) for cut in cuts)
+
+
+def _block(first: int, columns: Any, similar: Array, weights: Any, start: int, stop: int) -> Block:
+    signs = 1.0 - 2.0 * similar[None, start:stop]
+    return Block(first + start, columns(start, stop)[None], signs, shares(weights, start, stop))
+
+
+def _chunk_blocks(first: int, table: Array, similar: Array, weights: Array | None) -> Blocks:
+    return _blocks(first, table.shape, partial(_as_columns, table), similar, weights)
+
+
+def _chunk_pieces(n_features: int, _first: int, vector: Array) -> Blocks:
+    return Blocks.of(vector[start:stop] for start, stop in row_cuts(len(vector), n_features))
+
+
+def _count(names: Any, block: Block) -> tuple[Array, Array, int, list[int]]:
+    far = block.share * (block.signs[0] > 0)
+    by_label = np.stack([block.share - far, far])
+    with np.errstate(over="ignore", invalid="ignore"):
+        squared = np.square(block.z[0])
+        squares, lengths = by_label @ squared.T, np.ones(len(squared)) @ squared
+    if not np.isfinite(squares).all():
+        require_finite(block.z[0].T, "Z", names, block.start)
+    identical = block.start + np.flatnonzero((lengths == 0) & (far > 0))
+    return by_label.sum(axis=1), squares, len(identical), identical[:1].tolist()

@@ -1,0 +1,251 @@
+"""A Mahalanobis distance, and what can be done with one."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cvxmetric._arrays import (
+    Array,
+    Names,
+    as_amount,
+    as_count,
+    as_numbers,
+    as_points,
+    as_similar,
+    as_weights,
+    by_name,
+    require_choice,
+    require_finite,
+)
+from cvxmetric.errors import InputError
+
+# Each noise model's distribution in scipy.stats.
+NOISES = {
+    "logistic": "logistic",
+    "gaussian": "norm",
+    "laplace": "laplace",
+    "hypsecant": "hypsecant",
+}
+
+# Asymmetry and negative eigenvalues below this, once the diagonal is 1, are taken for rounding.
+_ROUNDING = 1e-8
+
+
+class Metric:
+    r"""The distance :math:`d(a, b) = \sqrt{(a - b)^T M (a - b)}`, with :math:`M = L^T L`.
+
+    Parameters
+    ----------
+    M : array_like of shape (d, d)
+        A symmetric positive semidefinite matrix: the inverse of a covariance, not a covariance.
+    threshold : float, optional
+        The squared distance below which a pair is close.
+    feature_names : sequence of str, optional
+        Data frames are matched to the features by these names. The default is M's column names.
+    noise : {"logistic", "gaussian", "laplace", "hypsecant"}, optional
+        The noise model that turns a distance into a probability.
+    """
+
+    def __init__(
+        self,
+        M: ArrayLike,
+        threshold: float | None = None,
+        *,
+        feature_names: Sequence[str] | None = None,
+        noise: str | None = None,
+    ) -> None:
+        matrix, names = as_points(M, "M")
+        self._set(
+            _factor(matrix), threshold, names if feature_names is None else feature_names, noise
+        )
+        self.__dict__["matrix"] = _frozen((matrix + matrix.T) / 2)
+
+    @classmethod
+    def from_components(
+        cls,
+        L: ArrayLike,
+        threshold: float | None = None,
+        *,
+        feature_names: Sequence[str] | None = None,
+        noise: str | None = None,
+    ) -> "Metric":
+        """Wrap a linear map L of shape (k, d), keeping its rows as they are."""
+        components, names = as_points(L, "L")
+        metric = cls.__new__(cls)
+        metric._set(components, threshold, names if feature_names is None else feature_names, noise)
+        return metric
+
+    def _set(self, L: Array, threshold: Any, names: Sequence[str] | None, noise: Any) -> None:
+        if names is not None and not len(names) == len(set(names)) == L.shape[1]:
+            raise InputError(f"feature_names is {names!r}. Pass {L.shape[1]} different names.")
+        require_choice(noise, [None, *NOISES], "noise")
+        self._components = _frozen(L)
+        self._threshold = None if threshold is None else as_amount(threshold, "threshold")
+        self._feature_names = None if names is None else tuple(map(str, names))
+        self._noise: str | None = noise
+
+    @property
+    def components(self) -> Array:
+        """L, of shape (k, d). A fit orders its rows by the variance they carry in training."""
+        return self._components
+
+    @cached_property
+    def matrix(self) -> Array:
+        """M, of shape (d, d)."""
+        return _frozen(self._components.T @ self._components)
+
+    @property
+    def threshold(self) -> float | None:
+        """The squared distance below which a pair is close, if there is one."""
+        return self._threshold
+
+    @property
+    def feature_names(self) -> Names:
+        """The names of the d features, if they have names."""
+        return self._feature_names
+
+    @property
+    def noise(self) -> str | None:
+        """The noise model behind `predict_proba`, if there is one."""
+        return self._noise
+
+    @property
+    def feature_weights(self) -> dict[str, float]:
+        """The diagonal of M by feature: a diagonal metric's weights, 0 for an ignored feature."""
+        diagonal = np.square(self._components).sum(axis=0).tolist()
+        names = self._feature_names or [f"x{j}" for j in range(len(diagonal))]
+        return dict(zip(names, diagonal, strict=True))
+
+    @property
+    def feature_variances(self) -> dict[str, float]:
+        r"""The variances :math:`\sigma_j^2 = 1 / w_j` by feature, infinite for an ignored one."""
+        return {name: 1 / w if w else np.inf for name, w in self.feature_weights.items()}
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Map rows to ``X @ L.T``, where this metric is the Euclidean distance."""
+        return self._points(X, "X") @ self._components.T
+
+    def squared_distance(self, A: ArrayLike, B: ArrayLike) -> Array:
+        """The squared distance from each row of A to the same row of B; either may be one point."""
+        first, second = self._points(A, "A"), self._points(B, "B")
+        if first.shape != second.shape and first.size > first.shape[-1] < second.size:
+            raise InputError(
+                f"A has {len(first)} rows and B has {len(second)}. Pass one row of each for every "
+                "pair; for all distances, call scipy's cdist on the transformed rows."
+            )
+        return np.square((first - second) @ self._components.T).sum(axis=-1)
+
+    def distance(self, A: ArrayLike, B: ArrayLike) -> Array:
+        """The distance, unsquared, from each row of A to the same row of B."""
+        return np.sqrt(self.squared_distance(A, B))
+
+    def predict(self, A: ArrayLike, B: ArrayLike) -> Array:
+        """True for each pair that is close: its squared distance is below the threshold."""
+        return self._closeness(A, B) > 0
+
+    def predict_proba(self, A: ArrayLike, B: ArrayLike) -> Array:
+        r"""The probability :math:`\Phi(\tau - q)` that each pair is labelled close."""
+        if self._noise is None:
+            raise InputError(
+                "This metric has no noise model, so it gives no probabilities. "
+                "Fit cm.ldml, or use predict or distance."
+            )
+        from scipy import stats
+
+        with np.errstate(over="ignore"):
+            return getattr(stats, NOISES[self._noise]).cdf(self._closeness(A, B))
+
+    def calibrate(
+        self, A: ArrayLike, B: ArrayLike, *, similar: ArrayLike, weights: ArrayLike | None = None
+    ) -> "Metric":
+        """The same distance with the threshold that gets the most of these pairs right."""
+        q = np.atleast_1d(self.squared_distance(A, B))
+        threshold = best_threshold(q, as_similar(similar, len(q)), as_weights(weights, len(q)))
+        return Metric.from_components(self._components, threshold, feature_names=self.feature_names)
+
+    def truncate(self, k: int) -> "Metric":
+        """Keep the first k components. Past the metric's rank, the added rows are zero."""
+        kept = np.zeros((as_count(k, "k", max(self._components.shape)), self._components.shape[1]))
+        kept[: len(self._components)] = self._components[:k]
+        return Metric.from_components(
+            kept, self._threshold, feature_names=self._feature_names, noise=self._noise
+        )
+
+    def _closeness(self, A: ArrayLike, B: ArrayLike) -> Array:
+        if self._threshold is None:
+            raise InputError(
+                "This metric has no threshold between close and far. "
+                "Choose one from labelled pairs with metric.calibrate(A, B, similar=...)."
+            )
+        return self._threshold - self.squared_distance(A, B)
+
+    def _points(self, X: Any, what: str) -> Array:
+        if self._feature_names and getattr(X, "ndim", 0) == 1 and hasattr(X, "to_frame"):
+            return self._points(X.to_frame().T, what)[0]
+        points = as_numbers(by_name(X, self._feature_names, what), what).astype(float, copy=False)
+        d = self._components.shape[1]
+        if points.ndim not in (1, 2) or points.shape[-1] != d:
+            raise InputError(f"{what} has shape {points.shape}. Pass rows of {d} features.")
+        require_finite(np.atleast_2d(points), what, self._feature_names)
+        return points
+
+    def __repr__(self) -> str:
+        k, d = self._components.shape
+        threshold = "" if self._threshold is None else f", threshold {self._threshold:.6g}"
+        return f"<Metric: {d} features, {k} component{'s' * (k != 1)}{threshold}>"
+
+
+def best_threshold(q: Array, similar: Array, weights: Array | None = None) -> float:
+    """The threshold on squared distances with the best accuracy, midway between two of them."""
+    values, position = np.unique(q, return_inverse=True)
+    votes = np.where(similar, 1.0, -1.0) * (1.0 if weights is None else weights)
+    gain = np.r_[0.0, np.bincount(position, votes).cumsum()]
+    cuts = np.r_[0.0, (values[1:] + values[:-1]) / 2, 2 * values[-1] or 1.0]
+    return float(cuts[gain.argmax()])
+
+
+def with_fixed_signs(L: Array, scale: Array) -> Array:
+    """Flip rows so that each one's largest entry, in units of `scale`, is positive."""
+    size = np.abs(L * scale)
+    # The first of near ties, so that rounding cannot decide.
+    leading = (size >= (1 - 1e-6) * size.max(axis=1, keepdims=True)).argmax(axis=1)
+    return np.where(L[np.arange(len(L)), leading, None] < 0, -L, L) + 0.0
+
+
+def _factor(matrix: Array) -> Array:
+    """L with L'L = M, judged on a unit diagonal so that the features' units do not matter."""
+    if matrix.shape[0] != matrix.shape[1]:
+        raise InputError(
+            f"M has shape {matrix.shape} and is not square. For a factor L, with M = L'L, "
+            "use Metric.from_components(L)."
+        )
+    root = np.sqrt(np.abs(np.diag(matrix)))
+    unit = np.where(root > 0, root, root.max() or np.sqrt(np.abs(matrix).max()) or 1.0)
+    scaled = matrix / np.outer(unit, unit)
+    skew = np.abs(scaled - scaled.T)
+    if skew.max() > _ROUNDING:
+        i, j = np.unravel_index(skew.argmax(), skew.shape)
+        raise InputError(
+            f"M is not symmetric: M[{i}, {j}] is {matrix[i, j]:g} and M[{j}, {i}] is "
+            f"{matrix[j, i]:g}. For a factor L, with M = L'L, use Metric.from_components(L)."
+        )
+    values, vectors = np.linalg.eigh((scaled + scaled.T) / 2)
+    if values[0] < -_ROUNDING * len(matrix):
+        raise InputError(
+            f"M is not positive semidefinite: scaled to a unit diagonal, it has the eigenvalue "
+            f"{values[0]:.3g}. Set its negative eigenvalues to 0, or check it with cm.certify."
+        )
+    kept = values > len(matrix) * np.finfo(float).eps * values[-1]
+    if not kept.any():
+        return np.zeros((1, len(matrix)))
+    L = (vectors[:, kept] * np.sqrt(values[kept])).T * root
+    return with_fixed_signs(np.linalg.svd(L, full_matrices=False)[0].T @ L, np.ones(len(matrix)))
+
+
+def _frozen(array: Array) -> Array:
+    array = np.array(array, float)
+    array.flags.writeable = False
+    return array

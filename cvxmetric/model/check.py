@@ -1,0 +1,168 @@
+"""The proof. It trusts no solver: it reads the data, a point and some weights.
+
+A weight names an affine function below a comparison's loss. Adding those up gives
+
+    objective(M, tau) >= constant + <G, M> + h'tau + curved penalty(M)
+
+for every feasible point, and the least value of the right side is a bound on the optimum.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cvxmetric._arrays import Array
+from cvxmetric.evidence.block import Block
+from cvxmetric.model import constraints
+from cvxmetric.model.certificate import OPTIMAL, SEPARABLE, UNPROVEN, Certificate
+from cvxmetric.model.frame import Frame
+from cvxmetric.model.margin import margins
+from cvxmetric.model.problem import Point, Problem
+from cvxmetric.model.terms import Loss
+
+# A sum that should be >= 0 may fall short by this share of its terms' sizes: their rounding error.
+ROUNDING = 1e-14
+# A constraint may be missed by this share of its terms' sizes.
+FEASIBLE = 1e-7
+
+
+@dataclass(frozen=True)
+class Minorant:
+    """constant + <G, M> + h'tau, with the sizes of the terms in G's diagonal and in h."""
+
+    frame: Frame
+    constant: float
+    G: Array
+    h: Array
+    G_size: Array
+    h_size: Array
+
+
+def check(
+    problem: Problem, point: Point, weights: Any, tol: float, multipliers: Sequence[Any] = ()
+) -> Certificate:
+    """Judge a point by its objective, its feasibility and the bound that the weights prove."""
+    value, all_right = evaluate(problem, point)
+    bound = lower_bound(problem, weights, point, multipliers)
+    missed = [name for name, size in violations(problem, point).items() if not size <= FEASIBLE]
+    status, note = UNPROVEN, ""
+    if missed:
+        note = f"The metric is not shown to satisfy {missed[0]}."
+    elif all_right and problem._may_separate:
+        status = SEPARABLE
+    elif np.isfinite(value) and abs(value - bound) <= problem._allowance(value, tol):
+        status = OPTIMAL
+    value, bound = problem._sense * value + 0.0, problem._sense * bound + 0.0
+    return Certificate(
+        status, value, bound, weights, tol=tol, multipliers=tuple(multipliers), note=note
+    )
+
+
+def evaluate(problem: Problem, point: Point) -> tuple[float, bool]:
+    """The minimised objective at a point, and whether it gets every comparison right."""
+    losses, wrong = problem._blocks().map(partial(_score, problem.loss, point)).sum()
+    frame, identity = problem._frame(point.factor.T), np.eye(len(point.factor))
+    penalty = sum(penalty.value(identity, frame) for penalty in problem.penalties)
+    return float((max(losses) if problem.loss.worst_case else losses) + penalty), not wrong
+
+
+def violations(problem: Problem, point: Point) -> dict[str, float]:
+    """By how much the point misses each constraint, as a share of that constraint's terms."""
+    found = {"tau >= 0": float((point.thresholds < 0).any())}
+    if problem.structure == "diagonal":
+        scaled = point.factor * problem.evidence._scale
+        M = scaled.T @ scaled
+        found["M is diagonal"] = np.abs(np.triu(M, 1)).max() / (M.max() or 1.0)
+    if problem.budget is not None:
+        found["the budget"] = max(budget_spent(problem, point) - 1, 0.0)
+    return found | constraints.violations(problem, point)
+
+
+def budget_spent(problem: Problem, point: Point) -> float:
+    """The left side of the budget constraint."""
+    assert problem.budget is not None
+    return float(np.trace(problem.budget.matrix(problem._frame(point.factor.T))))
+
+
+def lower_bound(
+    problem: Problem, weights: Any, point: Point | None = None, multipliers: Sequence[Any] = ()
+) -> float:
+    """The bound that weights prove on the minimised objective; -inf if they prove none.
+
+    The point only says where to linearise any constraint that is not affine.
+    """
+    below = minorant(problem, weights)
+    frame, P = below.frame, problem._linear_part(below.frame)
+    added = constraints.lagrangian(problem, point, multipliers)
+    Q = frame.restrict(frame.basis.T @ added.matrix @ frame.basis)
+    G, h = below.G + P + Q, below.h + added.thresholds
+    if not (np.isfinite(G).all() and (h >= -ROUNDING * below.h_size).all()):
+        return -np.inf
+    if closing := problem.budget or problem._curved:
+        lowest = closing.lowest(G, frame)
+    else:
+        size = below.G_size + np.abs(np.diag(P)) + np.abs(np.diag(Q))
+        lowest = 0.0 if is_semidefinite(G, size) else -np.inf
+    return float(np.fmax(below.constant + added.constant + lowest, -np.inf))
+
+
+def minorant(problem: Problem, weights: Any) -> Minorant:
+    """The affine function below the loss that the weights name."""
+    frame = proof_frame(problem)
+    add_up = partial(_add_up, problem.loss, frame.basis, problem._n_thresholds)
+    mass, *sums = problem._blocks().map(add_up, problem.evidence._split(weights)).sum()
+    if problem.loss.worst_case:  # the largest loss is at least any weighted mean of them
+        sums = [value / mass if mass > 0 else value * np.nan for value in sums]
+    return Minorant(frame, sums[0], frame.restrict(sums[1]), *sums[2:])
+
+
+def proof_frame(problem: Problem) -> Frame:
+    """The coordinates in which a bound is computed."""
+    if closing := problem.budget or problem._curved:
+        frame = problem._frame(np.eye(problem.evidence.n_features))
+        return frame.at(closing.natural_basis(frame))
+    return problem._white_frame()
+
+
+def is_semidefinite(G: Array, size: Array) -> bool:
+    """Whether G >= 0, up to the rounding of sums whose diagonal terms have this size."""
+    if G[size == 0].any():
+        return False
+    unit = np.sqrt(np.where(size > 0, size, 1.0))
+    return bool(np.linalg.eigvalsh(G / np.outer(unit, unit))[0] >= -ROUNDING * len(G))
+
+
+def scores(block: Block, point: Point) -> Array:
+    """Each arm's squared distance, less its threshold."""
+    return block.project(point.factor.T).lengths() - block.spread_out(point.thresholds)
+
+
+def weighted_sum(share: Array, values: Array) -> float:
+    """The sum of share * values, where a share of 0 also cancels an infinite value."""
+    with np.errstate(invalid="ignore"):
+        result = share @ values
+    return float(share[share > 0] @ values[share > 0] if np.isnan(result) else result)
+
+
+def _score(loss: Loss, point: Point, block: Block) -> tuple[Any, int]:
+    x = scores(block, point)
+    values = loss.values(x, block.signs)
+    wrong = int(np.count_nonzero(~(margins(x, block.signs) > 0) & (block.share > 0)))
+    if loss.worst_case:
+        return [np.where(block.share > 0, values, -np.inf).max()], wrong
+    return weighted_sum(block.share, values), wrong
+
+
+def _add_up(loss: Loss, basis: Array, n_thresholds: int, block: Block, a: Array) -> tuple[Any, ...]:
+    a = np.asarray(a, float)
+    constant = weighted_sum(block.share, loss.intercepts(a, block.signs))
+    mass, used = block.share @ a, np.flatnonzero(a != 0)
+    if len(used) < len(a) // 8:  # a weight of 0 has slope 0
+        block, a = block.take(used), a[used]
+    block, slopes = block.project(basis), block.share * loss.slopes(a, block.signs)
+    G, G_size = block.adjoint(slopes), block.adjoint_diagonal(np.abs(slopes))
+    h, h_size = (block.group_sums(v, n_thresholds) for v in (-slopes, np.abs(slopes)))
+    return mass, constant, G, h, G_size, h_size

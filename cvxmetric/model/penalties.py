@@ -1,0 +1,230 @@
+"""Penalties on M, and the budget that bounds a maximisation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from cvxmetric._arrays import Array, as_amount
+from cvxmetric.errors import InputError
+from cvxmetric.evidence.pairs import Pairs
+from cvxmetric.evidence.spread import Spread
+from cvxmetric.metric import Metric
+from cvxmetric.model.frame import Frame, axes
+from cvxmetric.model.terms import CurvedPenalty, LinearPenalty, Penalty
+
+
+@dataclass(frozen=True)
+class _Weighted(Penalty):
+    weight: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "weight", as_amount(self.weight, type(self).__name__.lower()))
+
+    @property
+    def is_zero(self) -> bool:
+        return self.weight == 0
+
+
+@dataclass(frozen=True)
+class Trace(_Weighted, LinearPenalty):
+    r"""The penalty :math:`weight \cdot \mathrm{mean}(q)`, which favours a low rank."""
+
+    formula = "weight * mean(q)"
+    latex = r"\mathrm{weight} \cdot \operatorname{mean}(q)"
+    reason = "it is linear in M"
+
+    def matrix(self, frame: Frame) -> Array:
+        evidence = frame.evidence
+        root = np.diag(evidence._scale) if frame.diagonal else evidence._spread.root
+        return self.weight * frame.express(root)
+
+
+@dataclass(frozen=True, eq=False)
+class Pull(_Weighted, LinearPenalty):
+    r"""The penalty :math:`weight \cdot \sum q`, over the rows of `differences`."""
+
+    differences: Array
+
+    formula = "weight * sum of q over the pulled pairs"
+    latex = r"\mathrm{weight} \cdot \sum_{\mathrm{pulled}} q"
+    reason = "it is linear in M"
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    @cached_property
+    def _root(self) -> Array:
+        return np.linalg.qr(self.differences, mode="r")
+
+    def matrix(self, frame: Frame) -> Array:
+        return self.weight * frame.express(self._root)
+
+    def __repr__(self) -> str:
+        return f"Pull(weight={self.weight}, {len(self.differences):,} pairs)"
+
+
+@dataclass(frozen=True)
+class Ridge(_Weighted, CurvedPenalty):
+    r"""The penalty :math:`\frac{weight}{2} \|D M D\|_F^2`; D holds the columns' RMS differences."""
+
+    formula = "weight / 2 * ||D M D||_F^2"
+    latex = r"\tfrac{\mathrm{weight}}{2} \lVert D M D \rVert_F^2"
+    reason = "it is the squared norm of a linear function of M"
+
+    def curvature(self, frame: Frame) -> Array:
+        image = frame.evidence._scale[:, None] * frame.basis
+        return np.sqrt(self.weight) * frame.restrict(image.T @ image)
+
+    def value(self, M: Array, frame: Frame) -> float:
+        return float(np.vdot(self.gradient(M, frame), M)) / 2
+
+    def gradient(self, M: Array, frame: Frame) -> Array:
+        K = self.curvature(frame)
+        return K @ M @ K
+
+    def natural_basis(self, frame: Frame) -> Array:
+        return np.hstack(axes(frame.evidence._scale))
+
+    def lowest(self, G: Array, frame: Frame) -> float:
+        live = np.count_nonzero(frame.evidence._scale)
+        if G[live:].any():  # a constraint pulls on a constant column, which has no penalty
+            return -np.inf
+        return -float(np.square(np.minimum(np.linalg.eigvalsh(G), 0)).sum()) / (2 * self.weight)
+
+    def to_cvxpy(self, M: Any, frame: Frame) -> Any:
+        import cvxpy as cp
+
+        values, vectors = frame.eigh(self.curvature(frame))
+        root = (vectors * np.sqrt(np.maximum(values, 0))).T
+        return cp.sum_squares(root @ M @ root.T) / 2
+
+
+@dataclass(frozen=True)
+class LogDet(_Weighted, CurvedPenalty):
+    r"""Shrink towards a prior: :math:`weight\,(\mathrm{tr}\,A - \log\det A - d) + offset`.
+
+    Here :math:`A = M M_0^{-1}`. The prior :math:`M_0` is a positive definite `Metric`; the default
+    is the identity, so this penalty depends on the features' units.
+    """
+
+    prior: Metric | None = None
+    offset: float = 0.0
+
+    formula = "weight * (tr(M M0^-1) - logdet(M M0^-1) - d) + offset"
+    latex = (
+        r"\mathrm{weight} \left(\operatorname{tr}(M M_0^{-1}) - \log\det(M M_0^{-1}) - d\right)"
+        r" + \mathrm{offset}"
+    )
+    reason = "the trace is linear, and log det is concave on positive definite matrices"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.prior is not None and not isinstance(self.prior, Metric):
+            object.__setattr__(self, "prior", Metric(self.prior))
+
+    @property
+    def barrier(self) -> float:
+        return self.weight
+
+    def _root(self, frame: Frame) -> Array:
+        """R with R'R equal to the prior's inverse."""
+        d = frame.evidence.n_features
+        if self.prior is None:
+            return np.eye(d)
+        if self.prior.components.shape != (d, d) or not np.linalg.slogdet(self.prior.components)[0]:
+            raise InputError(
+                f"The prior has rank {np.linalg.matrix_rank(self.prior.components)} on "
+                f"{self.prior.components.shape[1]} features. Pass a positive definite {d} x {d} one."
+            )
+        return np.linalg.inv(self.prior.components).T
+
+    def _constant(self, frame: Frame) -> float:
+        """The part of the penalty that does not depend on the matrix in this frame."""
+        image = self._root(frame) @ frame.basis
+        if image.shape[0] != image.shape[1]:
+            return np.inf
+        return self.offset - self.weight * (2 * np.linalg.slogdet(image)[1] + len(image))
+
+    def value(self, M: Array, frame: Frame) -> float:
+        inner = np.vdot(frame.express(self._root(frame)), M) - _logdet(M)
+        return float(self.weight * inner + self._constant(frame))
+
+    def gradient(self, M: Array, frame: Frame) -> Array:
+        return self.weight * (frame.express(self._root(frame)) - np.linalg.inv(M))
+
+    def natural_basis(self, frame: Frame) -> Array:
+        root = self._root(frame)
+        return np.diag(1 / np.linalg.norm(root, axis=0)) if frame.diagonal else np.linalg.inv(root)
+
+    def lowest(self, G: Array, frame: Frame) -> float:
+        slope = G / self.weight + frame.express(self._root(frame))
+        return self.weight * (len(G) + _logdet(slope)) + self._constant(frame)
+
+    def to_cvxpy(self, M: Any, frame: Frame) -> Any:
+        import cvxpy as cp
+
+        logdet = cp.sum(cp.log(cp.diag(M))) if frame.diagonal else cp.log_det(M)
+        trace = cp.sum(cp.multiply(frame.express(self._root(frame)), M))
+        return self.weight * (trace - logdet) + self._constant(frame)
+
+
+@dataclass(frozen=True)
+class CloseBudget:
+    r"""The constraint :math:`\langle B, M \rangle \le 1`, for the close pairs' scatter B.
+
+    With shrinkage s, B is :math:`(1 - s) \sum_{close} zz^T + s\, n_{close} D^2`, where D holds the
+    columns' RMS differences. Any s > 0 makes the problem bounded.
+    """
+
+    shrinkage: float = 0.0
+
+    def __post_init__(self) -> None:
+        if as_amount(self.shrinkage, "shrinkage") > 1:
+            raise InputError(f"shrinkage is {self.shrinkage}. Pass a number from 0 to 1.")
+
+    def spread(self, frame: Frame) -> Spread:
+        """B, as far as the metric can feel it."""
+        pairs = cast(Pairs, frame.evidence)
+        prior = self.shrinkage * pairs._census.weight[0] * pairs._scale**2
+        if frame.diagonal:
+            scale = np.sqrt((1 - self.shrinkage) * pairs._census.squares[0] + prior)
+            free = np.diag(1 / np.where(pairs._scale > 0, pairs._scale, 1))[:, scale == 0]
+            return Spread(np.diag(scale)[scale > 0], axes(scale)[0], free)
+        close = pairs._close_spread
+        if not self.shrinkage:
+            return close
+        live, constant = axes(pairs._scale)
+        stacked = np.vstack([np.sqrt(1 - self.shrinkage) * close.root, np.diag(np.sqrt(prior))])
+        root = np.linalg.qr(stacked @ live, mode="r")
+        return Spread(root @ live.T * pairs._scale**2, live @ np.linalg.inv(root), constant)
+
+    def matrix(self, frame: Frame) -> Array:
+        """B in the frame's coordinates."""
+        return frame.express(self.spread(frame).root)
+
+    def natural_basis(self, frame: Frame) -> Array:
+        """Coordinates in which B is the identity and then 0."""
+        spread = self.spread(frame)
+        return np.hstack([spread.basis, spread.null])
+
+    def lowest(self, G: Array, frame: Frame) -> float:
+        """The infimum of <G, M> over M >= 0 within the budget."""
+        spread, evidence = self.spread(frame), frame.evidence
+        r = spread.basis.shape[1]
+        # Directions that cost nothing must gain nothing, beyond the square of rounding error.
+        per_unit = np.abs(np.diag(G)[:r]) / np.square(spread.basis.T * evidence._scale).sum(axis=1)
+        free, coupling = np.abs(G[r:, r:]).max(initial=0), np.abs(G[:r, r:]).max(initial=0)
+        if free > 1e-20 * per_unit.sum() or coupling > 1e-9 * np.sqrt(
+            per_unit.sum() * np.abs(G[:r, :r]).max(initial=0)
+        ):
+            return -np.inf
+        return float(np.linalg.eigvalsh(G[:r, :r]).min(initial=0))
+
+
+def _logdet(matrix: Array) -> float:
+    try:
+        return 2 * float(np.log(np.diag(np.linalg.cholesky(matrix))).sum())
+    except np.linalg.LinAlgError:
+        return -np.inf

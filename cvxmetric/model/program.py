@@ -1,0 +1,116 @@
+"""A problem as a conic program in CVXPY."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxmetric._arrays import Array
+from cvxmetric.evidence.block import Block, concatenate
+from cvxmetric.model import constraints
+from cvxmetric.model.frame import Frame
+from cvxmetric.model.memory import require_memory
+from cvxmetric.model.problem import Problem
+from cvxmetric.model.scaling import starting_frame
+
+# Peak bytes of compiling and solving: for a coefficient, and for an entry of the PSD cone's Hessian.
+_BYTES_PER_COEFFICIENT = 250
+_BYTES_PER_HESSIAN_ENTRY = 50
+
+
+@dataclass(frozen=True)
+class Program:
+    """The parts of a conic program, in the coordinates of `frame`.
+
+    The problem's minimised objective is ``unit * cost``. `rows` are the comparisons that count,
+    and `link`, for a loss with a kink, is the constraint whose multipliers give their weights.
+    """
+
+    frame: Frame
+    X: Any
+    tau: Any
+    cost: Any
+    unit: float
+    constraints: list[Any]
+    rows: Array
+    block: Block
+    link: Any
+
+    @property
+    def M(self) -> Any:
+        """The matrix in the user's coordinates."""
+        M = self.frame.basis @ self.X @ self.frame.basis.T
+        return cp.symmetric_wrap(M) if hasattr(cp, "symmetric_wrap") else M
+
+
+def public_program(problem: Problem) -> cp.Problem:
+    """The program with M itself as a variable, and the objective in the problem's own sense."""
+    program, d = build(problem, starting_frame(problem)), problem.evidence.n_features
+    M = cp.Variable((d, d), symmetric=True, name="M")
+    # Each entry of the tie is scaled to be of order 1.
+    size = np.linalg.norm(program.frame.basis, axis=1)
+    size[size == 0] = 1
+    upper = np.triu_indices(d)
+    tie = cp.multiply(1 / np.outer(size, size), M - program.M)[upper] == 0
+    cost = program.unit * program.cost
+    goal = cp.Minimize(cost) if problem._sense > 0 else cp.Maximize(-cost)
+    return cp.Problem(
+        goal, [*program.constraints, tie, *constraints.build(problem, M, program.tau)]
+    )
+
+
+def build(problem: Problem, frame: Frame) -> Program:
+    """State everything but the user's constraints."""
+    _require_room(problem, frame)
+    loss, r = problem.loss, frame.size
+    if frame.diagonal:
+        entries = cp.Variable(r, name="M_white")
+        X, cone = cp.diag(entries), [entries >= 0]
+    else:
+        X = cp.Variable((r, r), symmetric=True, name="M_white")
+        entries, cone = X[np.triu_indices(r)], [X >> 0]
+    everything = concatenate(problem._blocks().map(lambda b: b.take(np.arange(len(b)))).collect())
+    rows = np.flatnonzero(everything.share)
+    block = everything.take(rows).project(frame.basis)
+
+    # A homogeneous objective has no scale of its own: give the solver one that is of order 1.
+    typical = float(block.lengths().mean()) or 1.0 if loss.degree else 1.0
+    x = [_coefficients(z, frame.diagonal) / typical @ entries for z in block.z]
+    if (tau := constraints.threshold_variable(problem)) is not None:
+        x = [x[0] - (tau if block.groups is None else tau[block.groups])]
+        cone.append(tau >= 0)
+    link = None
+    if loss.kink is not None:
+        longer = cp.Variable(len(block))
+        link = cp.multiply(block.signs[-1], x[-1] - longer) >= 0
+        x, cone = [*x[:-1], longer], [*cone, link]
+    losses, needed = loss.expression(x, block.signs)
+    cost = cp.max(losses) if loss.worst_case else block.share @ losses
+    unit = typical ** (loss.degree or 0.0)
+    if problem.budget is not None:
+        cone.append(cp.sum(cp.multiply(problem.budget.matrix(frame), X)) <= 1)
+        if not loss.worst_case:
+            cost, unit = cost / block.share.sum(), unit * block.share.sum()
+    cost = sum((penalty.to_cvxpy(X, frame) for penalty in problem.penalties), cost)
+    return Program(frame, X, tau, cost, unit, [*cone, *needed], rows, block, link)
+
+
+def _coefficients(z: Array, diagonal: bool) -> Array:
+    """The rows that turn the free entries of X into z'Xz."""
+    if diagonal:
+        return np.square(z.T)
+    i, j = np.triu_indices(len(z))
+    return (z[i] * z[j]).T * np.where(i == j, 1.0, 2.0)
+
+
+def _require_room(problem: Problem, frame: Frame) -> None:
+    evidence = problem.evidence
+    entries = frame.size if frame.diagonal else frame.size * (frame.size + 1) // 2
+    coefficients = len(evidence) * (evidence._arms * entries + 10)
+    require_memory(
+        _BYTES_PER_COEFFICIENT * coefficients + _BYTES_PER_HESSIAN_ENTRY * entries**2,
+        f"A conic program for {len(evidence):,} {evidence._noun}s on {evidence.n_features} features",
+        "Use solver='native', which works block by block but takes no constraints; "
+        "or use structure='diagonal', or fewer comparisons.",
+    )

@@ -1,0 +1,38 @@
+"""The coordinates in which a solve begins, chosen so that X = I is a sensible metric."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from cvxmetric.model.frame import Frame
+from cvxmetric.model.problem import Problem
+
+
+def starting_frame(problem: Problem) -> Frame:
+    """Whiten by the evidence and the penalties together, over the directions that can matter."""
+    frame, curved = problem._white_frame(), problem._curved
+    if problem.budget is not None:
+        return _budget_frame(problem, frame)
+    spanned = frame.size
+    scatter = np.eye(spanned)
+    if curved is not None and curved.barrier:
+        frame = frame.at(curved.natural_basis(frame))
+        evidence = problem.evidence
+        scatter = frame.express(
+            np.diag(evidence._scale) if frame.diagonal else evidence._spread.root
+        )
+        scatter += np.eye(frame.size) * (1e-9 * np.diag(scatter) + 1 / spanned)
+    elif curved is not None and (K := curved.curvature(frame)) is not None:
+        scatter += K / spanned
+    root = np.linalg.cholesky(spanned * scatter)
+    return frame.at(solve_triangular(root, frame.basis.T, lower=True).T)
+
+
+def _budget_frame(problem: Problem, frame: Frame) -> Frame:
+    """Whiten by the budget, so that X = I spends all of it."""
+    assert problem.budget is not None
+    spread = problem.budget.spread(frame)
+    basis = spread.basis / np.sqrt(max(spread.basis.shape[1], 1))
+    if problem.constraints is not None:
+        free = spread.null / np.sqrt(problem.evidence._total_weight * frame.size)
+        basis = np.hstack([basis, free])
+    return frame.at(basis)

@@ -1,0 +1,94 @@
+"""Faults in a problem that can be seen before it is solved."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cvxmetric._arrays import Array, is_dask
+from cvxmetric.errors import InputError, warn
+from cvxmetric.evidence.base import Evidence
+from cvxmetric.evidence.pairs import Pairs
+from cvxmetric.model.penalties import CloseBudget
+from cvxmetric.model.terms import CurvedPenalty, LinearPenalty, Loss
+
+# Labels look inverted when close pairs are this many times as long, squared, as far ones.
+_INVERTED = 1.1
+
+
+def require_evidence(evidence: Any, method: str, *kinds: type) -> None:
+    """Refuse evidence of the wrong kind."""
+    if not isinstance(evidence, kinds):
+        names = " or ".join(f"cm.{kind.__name__}" for kind in kinds)
+        raise InputError(
+            f"{method} takes {names}, not {type(evidence).__name__}. Make those first."
+        )
+
+
+def require_terms_fit(evidence: Any, loss: Any, penalties: Sequence[Any], budget: Any) -> None:
+    """Refuse a mix of terms that has no certificate."""
+    if not isinstance(evidence, Evidence):
+        raise InputError(
+            f"The evidence is {type(evidence).__name__}. Pass Pairs, Triplets or Quadruplets."
+        )
+    if not isinstance(loss, Loss):
+        raise InputError(f"The loss is {loss!r}. Pass an instance, such as terms.Logistic().")
+    if evidence._arms not in loss.arms:
+        raise InputError(f"{loss!r} does not apply to {evidence._noun}s. Choose another loss.")
+    kinds = (LinearPenalty, CurvedPenalty)
+    if not isinstance(penalties, Sequence) or not all(isinstance(p, kinds) for p in penalties):
+        raise InputError(f"penalties is {penalties!r}. Pass a list, such as [terms.Trace(0.01)].")
+    active = [penalty for penalty in penalties if not penalty.is_zero]
+    curved = [penalty for penalty in active if isinstance(penalty, CurvedPenalty)]
+    if len(curved) > 1:
+        raise InputError(f"Only one penalty may be nonlinear, and there are {curved}. Keep one.")
+    if loss.degree is None and budget is not None:
+        raise InputError(f"{loss!r} takes no budget. State the limit with constraints= instead.")
+    if loss.degree is not None and (active or not isinstance(budget, CloseBudget)):
+        raise InputError(f"{loss!r} is maximised. Pass budget=CloseBudget(), and no penalty.")
+
+
+def require_mixed_groups(evidence: Evidence, loss: Loss, groups: Array) -> None:
+    """Refuse groups whose threshold has no best value."""
+    if not (isinstance(evidence, Pairs) and loss.thresholded) or is_dask(evidence._differences):
+        raise InputError("groups needs pairs in memory and a margin loss. Leave it out.")
+    if len(groups) != len(evidence):
+        raise InputError(f"groups has {len(groups)} entries. Pass one for each of the pairs.")
+    weights = 1.0 if evidence.weights is None else evidence.weights
+    for label, rows in (("close", evidence.similar), ("far", ~evidence.similar)):
+        held = np.bincount(groups, rows * weights)
+        if not held.all():
+            raise InputError(
+                f"Group {held.argmin()} has no {label} pair. Number the groups from 0 without "
+                "gaps, and give each both close and far pairs."
+            )
+
+
+def screen_pairs(pairs: Pairs, loss: Loss) -> None:
+    """Refuse pairs with one label, and report identical far points and inverted labels."""
+    census = pairs._census
+    if not census.weight.all():
+        have, lack = ("close", "far") if census.weight[0] else ("far", "close")
+        raise InputError(
+            f"All pairs are {have}{'' if pairs.weights is None else ', or have weight 0'}. "
+            f"One label says nothing about a distance: add some {lack} pairs."
+        )
+    if census.first_identical_far is not None:
+        others = census.n_identical_far - 1
+        found = (
+            f"The two points of {pairs._name_of(census.first_identical_far)} are identical, but "
+            f"are labelled far{f' (as are {others:,} more)' * (others > 0)}."
+        )
+        if loss.worst_case or np.isinf(loss.values(np.zeros((1, 1)), np.ones((1, 1)))[0]):
+            raise InputError(
+                f"{found} Every metric puts them at distance 0, so every metric scores the same. "
+                "Remove or relabel such pairs, or use cm.ldml, which tolerates wrong labels."
+            )
+        warn(f"{found} No metric can separate them; check that label.")
+    live = pairs._scale > 0
+    close, far = (census.squares[:, live] / pairs._scale[live] ** 2).sum(axis=1) / census.weight
+    if close > _INVERTED * far:
+        warn(
+            "The close pairs lie farther apart than the far pairs, on average, so the labels may "
+            "be inverted. Check that `similar` is True for the pairs that belong together."
+        )

@@ -1,0 +1,149 @@
+"""The contract between the terms of an objective and everything that reads them."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cvxmetric._arrays import Array
+from cvxmetric.errors import InputError
+from cvxmetric.model.frame import Frame
+
+
+class Term(ABC):
+    """A convex part of an objective.
+
+    Attributes
+    ----------
+    formula, latex : str
+        The term, as plain text and as LaTeX.
+    reason : str
+        Why it is convex.
+    """
+
+    formula: ClassVar[str] = ""
+    latex: ClassVar[str] = ""
+    reason: ClassVar[str] = ""
+
+
+class Loss(Term):
+    """The cost of one comparison, a convex function of its scores.
+
+    The scores `x`, of shape (arms, n), are the squared distances less any threshold. `signs` is +1
+    for an arm that should be long and -1 for one that should be short. Each dual weight a >= 0
+    names an affine function below the loss,
+
+        values(x) >= intercepts(a) + sum over arms of slopes(a) * x,
+
+    which touches it when a is the weight that `expand` gives. Every certificate rests on this.
+    """
+
+    arms: ClassVar[tuple[int, ...]] = (1, 2)
+    # Pairs are held against a learned threshold.
+    thresholded: ClassVar[bool] = False
+    # Close pairs cost nothing here; a budget holds them in.
+    far_only: ClassVar[bool] = False
+    # The objective takes the largest loss, not the sum.
+    worst_case: ClassVar[bool] = False
+    # If set, the loss is minus a gain that is homogeneous of this degree and is maximised.
+    degree: ClassVar[float | None] = None
+    # If set, the loss is linear on either side of this margin, with slopes -cap and 0.
+    kink: ClassVar[float | None] = None
+    # The largest dual weight.
+    cap: ClassVar[float] = np.inf
+    # The noise model whose negative log-likelihood this is.
+    noise: ClassVar[str | None] = None
+
+    @abstractmethod
+    def values(self, x: Array, signs: Array) -> Array:
+        """The loss of each comparison."""
+
+    @abstractmethod
+    def expand(self, x: Array, signs: Array) -> tuple[Array, Array, Array, Array]:
+        """The values, the dual weights, and h and v, where the Hessian in x is h vv'."""
+
+    def slopes(self, a: Array, signs: Array) -> Array:
+        """The slopes, of shape (arms, n), of the affine function that the weights name."""
+        return -signs * a
+
+    @abstractmethod
+    def intercepts(self, a: Array, signs: Array) -> Array:
+        """Its intercepts; -inf for a weight that names none."""
+
+    @abstractmethod
+    def expression(self, x: list[Any], signs: Array) -> tuple[Any, list[Any]]:
+        """The losses in CVXPY, from an expression for each arm, and the constraints they need."""
+
+    @property
+    def never_flat(self) -> bool:
+        """Whether the loss only approaches 0, so that separable data has no minimiser."""
+        return False
+
+
+class Penalty(Term):
+    """A convex function of M alone. M and the gradient are in the coordinates of `frame`."""
+
+    @abstractmethod
+    def value(self, M: Array, frame: Frame) -> float:
+        """The penalty at M."""
+
+    @abstractmethod
+    def gradient(self, M: Array, frame: Frame) -> Array:
+        """Its gradient at M."""
+
+    @abstractmethod
+    def to_cvxpy(self, M: Any, frame: Frame) -> Any:
+        """The penalty as a CVXPY expression."""
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether the penalty can be left out."""
+        return False
+
+
+class LinearPenalty(Penalty):
+    """A penalty <P, M>. It folds into the slope of a dual bound."""
+
+    @abstractmethod
+    def matrix(self, frame: Frame) -> Array:
+        """P, which is positive semidefinite."""
+
+    def value(self, M: Array, frame: Frame) -> float:
+        return float(np.vdot(self.matrix(frame), M))
+
+    def gradient(self, M: Array, frame: Frame) -> Array:
+        return self.matrix(frame)
+
+    def to_cvxpy(self, M: Any, frame: Frame) -> Any:
+        import cvxpy as cp
+
+        return cp.sum(cp.multiply(self.matrix(frame), M))
+
+
+class CurvedPenalty(Penalty):
+    """A penalty that is not linear. Its conjugate closes a dual bound; a problem may have one."""
+
+    @property
+    def barrier(self) -> float:
+        """The weight of -log det M in the penalty, which Newton's method treats as its own."""
+        return 0.0
+
+    def curvature(self, frame: Frame) -> Array | None:
+        """K, if the Hessian, apart from the barrier's, is the map from V to KVK."""
+        return None
+
+    @abstractmethod
+    def natural_basis(self, frame: Frame) -> Array:
+        """The coordinates that `lowest` needs."""
+
+    @abstractmethod
+    def lowest(self, G: Array, frame: Frame) -> float:
+        """The infimum of <G, M> + penalty(M) over M >= 0: minus the conjugate at -G."""
+
+
+def no_conic_form(term: Term, why: str = "it has no to_cvxpy method") -> InputError:
+    """The error for a term that a conic solver cannot take."""
+    return InputError(
+        f"{type(term).__name__} has no exact conic form: {why}. "
+        "Use solver='native', which takes no constraints and is certified all the same."
+    )

@@ -1,0 +1,68 @@
+"""The result of a solve."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from cvxmetric._atomic import PathLike
+from cvxmetric.model.certificate import Certificate
+
+
+class Step(NamedTuple):
+    """The state of a solve after one iteration. The gap is the solver's estimate, not a proof."""
+
+    seconds: float
+    objective: float
+    gap: float
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result:
+    """What every solve returns.
+
+    Attributes
+    ----------
+    certificate : Certificate
+        The proof.
+    method : str
+        The problem's name, such as ``"ldml"``.
+    solver : str
+        The route that was taken, such as ``"native"`` or ``"clarabel"``.
+    seconds : float
+        How long it took.
+    problem : object or None
+        The problem that was solved. A model file does not keep it.
+    history : tuple of Step
+        The seconds, objective and estimated gap after each iteration.
+    metadata : dict
+        Plain JSON data that is saved with the fit.
+    """
+
+    certificate: Certificate
+    method: str
+    solver: str
+    seconds: float = 0.0
+    problem: Any = None
+    history: tuple[Step, ...] = ()
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    def _summary(self) -> list[tuple[str, str]]:
+        """The lines of the repr, as labels and values."""
+        proof = self.certificate
+        return [
+            ("status", proof.status),
+            ("objective", f"{proof.objective:.9g}"),
+            ("bound", f"{proof.bound:.9g}"),
+            ("gap", f"{proof.gap:.1e} (tol {proof.tol:g})"),
+            ("solver", f"{self.solver}, {self.seconds:.2g} s"),
+            *([("note", proof.note)] if proof.note else []),
+        ]
+
+    def save(self, path: PathLike) -> None:
+        """Write the fit as JSON, atomically. `cvxmetric.load` reads it back."""
+        from cvxmetric.results.model_file import save
+
+        save(self, path)
+
+    def __repr__(self) -> str:
+        lines = (f"  {label:<12}{value}" for label, value in self._summary())
+        return "\n".join([f"{type(self).__name__}({self.method})", *lines])

@@ -1,0 +1,66 @@
+"""The clock, the history and the progress bar of one solve."""
+
+import math
+import sys
+import time
+from typing import Any
+
+from cvxmetric.results.result import Step
+
+# A solve that is over sooner than this shows no bar, unless one was asked for.
+_QUIET_SECONDS = 1.0
+
+
+class Monitor:
+    """Records the gap as it closes, shows it on a terminal, and knows when time is up."""
+
+    def __init__(self, name: str, time_limit: float | None, progress: bool | None) -> None:
+        self.history: list[Step] = []
+        self._name = name
+        self._began = time.perf_counter()
+        self._limit = math.inf if time_limit is None else time_limit
+        on_terminal = sys.stderr is not None and sys.stderr.isatty()
+        self._show_after = 0.0 if progress else math.inf
+        if progress is None and on_terminal:
+            self._show_after = _QUIET_SECONDS
+        self._bar: Any = None
+        self._first_gap = math.inf
+
+    @property
+    def seconds(self) -> float:
+        """The time since the solve began."""
+        return time.perf_counter() - self._began
+
+    @property
+    def seconds_left(self) -> float:
+        """The time until the limit; infinite if there is none."""
+        return self._limit - self.seconds
+
+    @property
+    def out_of_time(self) -> bool:
+        """Whether the limit has passed."""
+        return self.seconds_left <= 0
+
+    def record(self, objective: float, gap: float, goal: float) -> None:
+        """Note an iteration. The bar fills as the gap falls to `goal`, on a log scale."""
+        self.history.append(Step(self.seconds, float(objective), float(gap)))
+        if not math.isfinite(self._first_gap):
+            self._first_gap = gap
+        if self.seconds < self._show_after:
+            return
+        if self._bar is None:
+            from tqdm import tqdm
+
+            layout = "{desc} {percentage:3.0f}%|{bar}|{postfix}"
+            self._bar = tqdm(total=1.0, desc=self._name, bar_format=layout, leave=False)
+        if 0 < goal < self._first_gap < math.inf and gap < self._first_gap:
+            closed = math.log(self._first_gap / max(gap, goal)) / math.log(self._first_gap / goal)
+            self._bar.n = closed
+        self._bar.set_postfix_str(f"objective {objective:.7g}, gap {gap:.1e}, {self.seconds:.0f} s")
+
+    def __enter__(self) -> "Monitor":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
