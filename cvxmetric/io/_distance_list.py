@@ -1,0 +1,81 @@
+"""Distances as rows of two names and a number."""
+
+import numpy as np
+
+from cvxmetric.errors import InputError
+from cvxmetric.io._cells import fold, is_word, listing
+from cvxmetric.io._columns import is_row_names
+from cvxmetric.io._distance_grid import is_name
+from cvxmetric.io._limits import check_points
+from cvxmetric.io._matrix import Matrix
+from cvxmetric.io._roles import id_key
+from cvxmetric.io._source import Source, usual_width
+from cvxmetric.io._table import Table
+from cvxmetric.io._triangles import complete
+
+
+def is_list(source: Source) -> bool:
+    """Whether the rows are (a, b, distance), perhaps after row names, and not a small matrix."""
+    width = usual_width(source.head)
+    rows = [row.cells for row in source.head if len(row.cells) == width]
+    if width == 4 and not any(cells[3] for cells in rows):
+        width, rows = 3, [cells[:3] for cells in rows]
+    indexed = width == 4 and (not rows[0][0] or len(source.head[0].cells) == 3)
+    if width != 3 and not indexed:
+        return False
+    data = [cells[-3:] for cells in rows if not all(map(is_name, filter(None, cells)))]
+    if not data or any(not a or not b for a, b, _ in data[:3]):
+        return False
+    if len(data) > 3 + indexed or all(sum(map(is_name, cells)) == 2 for cells in data):
+        return True
+    # Three rows of numbers list the three pairs of three points, or are a matrix.
+    pairs = {frozenset(cells[:2]) for cells in data if cells[0] != cells[1]}
+    zero_diagonal = all(source.style.parse(cells[i]) == 0 for i, cells in enumerate(data[-3:]))
+    return len(pairs) == len(data) == 3 == len(frozenset().union(*pairs)) and not zero_diagonal
+
+
+def read_list(source: Source) -> Matrix:
+    """The full matrix, with points in order of appearance."""
+    table = Table(source, rule=lambda cells, _: all(map(is_word, filter(None, cells))))
+    columns = [
+        j for j in range(table.width) if any(table.samples[j]) and not is_row_names(table, j)
+    ]
+    if len(columns) != 3:
+        raise InputError(
+            f"{source.name} needs two columns of names and one of distances, and has "
+            f"{listing(table.names)}. Check --delimiter and --header."
+        )
+    numeric = [j for j in columns if not any(map(is_word, table.samples[j]))]
+    called = [j for j in columns if fold(table.header[j]).startswith("dist") and j in numeric]
+    column = (called or numeric or columns)[-1]
+    ends = np.column_stack([table.text(j) for j in columns if j != column])
+    if len(blank := np.argwhere(ends == "")):
+        raise InputError(f"{table.place(blank[0, 0])}: a point has no name. Fill it in.")
+    position: dict[str, int] = {}
+    codes = np.array([position.setdefault(id_key(text), len(position)) for text in ends.flat])
+    n, (i, j) = len(position), codes.reshape(-1, 2).T
+    check_points(n, source.name)
+    names = tuple(ends.flat[np.unique(codes, return_index=True)[1]])
+    if 4 * len(i) < n * (n - 1):
+        raise InputError(
+            f"{source.name} has {len(i):,} rows, and its {n:,} points make {n * (n - 1) // 2:,} "
+            "pairs, so distances are missing. Give one for every pair; a table of features needs "
+            "its distances computed first."
+        )
+    values = table.numbers(column)
+    given = np.flatnonzero(~np.isnan(values))
+    D = np.full((n, n), np.nan)
+    D[i[given], j[given]] = values[given]
+    if len(clash := given[D[i[given], j[given]] != values[given]]):
+        row = clash[0]
+        other = np.argmax((i == i[row]) & (j == j[row]) & (values == D[i[row], j[row]]))
+        raise InputError(
+            f"{source.name}, lines {table.lines[row]} and {table.lines[other]}: two distances for "
+            f"{listing(list(ends[row]))}, {values[row]:g} and {values[other]:g}. Keep one."
+        )
+
+    def place(a: int, b: int) -> str:
+        rows = np.flatnonzero((i == a) & (j == b))
+        return table.place(rows[0]) if len(rows) else source.name
+
+    return Matrix(complete(D, names, place, source.name, one_way=True), names, names)

@@ -1,0 +1,260 @@
+"""A table of items as a matrix of features, with ids and class labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Unpack
+
+import numpy as np
+
+from cvxmetric._atomic import PathLike
+from cvxmetric.errors import InputError, warn
+from cvxmetric.io._cells import fold, is_word, listing, mostly_numeric, quote, suggestion
+from cvxmetric.io._columns import choose_columns, level_key, read_levels
+from cvxmetric.io._limits import MAX_FEATURES, check_features
+from cvxmetric.io._missing import check_policy, usable_rows
+from cvxmetric.io._recipe import Recipe
+from cvxmetric.io._source import FormatOptions, Source
+from cvxmetric.io._table import Table
+
+# So many of a wide table's numeric columns may yet turn out to be ids.
+_ROOM_FOR_IDS = 16
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    """A table of n rows, of which m are usable.
+
+    Attributes
+    ----------
+    X : ndarray of shape (m, d)
+        The features of the usable rows, all finite.
+    labels : ndarray of str of shape (m,), or None
+        Their classes, if a label column was named.
+    usable : ndarray of bool of shape (n,)
+        Which rows are in `X`.
+    ids : ndarray of str of shape (n,), or None
+        Every row's id as it is written, if there is an id column.
+    lines : ndarray of int of shape (n,)
+        Every row's line in the file.
+    recipe : Recipe
+        How the columns became features. ``recipe.features`` names the columns of `X`.
+    file : str
+        The file's name, for messages.
+    """
+
+    X: np.ndarray
+    labels: np.ndarray | None
+    usable: np.ndarray
+    ids: np.ndarray | None
+    lines: np.ndarray
+    recipe: Recipe
+    file: str
+
+
+def read_items(
+    path: PathLike,
+    *,
+    id: str | None = None,
+    label: str | None = None,
+    features: Sequence[str] | None = None,
+    drop: Sequence[str] | None = None,
+    one_hot: Sequence[str] | None = None,
+    missing: str = "drop",
+    **options: Unpack[FormatOptions],
+) -> Items:
+    """Read a table with one item a row. Columns are given by name, or by number from "1".
+
+    Parameters
+    ----------
+    path : path, or "-" for standard input
+    id : str, optional
+        The column of ids. By default, one that plainly is such.
+    label : str, optional
+        The column of classes.
+    features : sequence of str, optional
+        The columns to use, in this order. By default, all numeric ones that are not ids.
+    drop : sequence of str, optional
+        Columns to leave out.
+    one_hot : sequence of str, optional
+        Columns to turn into one 0/1 feature for each of their values.
+    missing : {"drop", "impute", "refuse"}
+        Leave out a row with a missing cell, fill in the feature's mean, or raise an error.
+    **options
+        See `FormatOptions`.
+    """
+    check_policy(missing)
+    features, drop, one_hot = (_as_list(names) for names in (features, drop, one_hot))
+    ids, labels = _as_list(id), _as_list(label)
+    table = Table(Source(path, **options), [*ids, *labels, *features, *drop, *one_hot])
+    if table.source.array is None and table.source.header is None and not table.has_header:
+        warn(
+            f"{table.source.name}: found no header, so the columns are column_1, column_2 and so "
+            "on. Give --header if the first row holds names, or --no-header to confirm."
+        )
+    id_column = None if id is None else table.find(id, "--id")
+    label_column = None if label is None else table.find(label, "--label")
+    chosen = [table.find(name, "--features") for name in features]
+    encoded = [table.find(name, "--one-hot") for name in one_hot]
+    dropped = {table.find(name, "--drop") for name in drop}
+    for flag, column in (("--id", id_column), ("--label", label_column)):
+        if column is not None and column in chosen + encoded:
+            raise InputError(
+                f"Column {quote(table.names[column])} is named by {flag}, so it cannot also be a "
+                "feature. Take it out of --features and --one-hot."
+            )
+
+    taken = {id_column, label_column, *dropped}
+    wanted = dict.fromkeys(chosen + encoded) if chosen else range(table.width)
+    columns = [j for j in wanted if j not in taken]
+    if len(columns) > MAX_FEATURES + _ROOM_FOR_IDS:
+        check_features(sum(mostly_numeric(table.samples[j]) for j in columns), table.source.name)
+    if id_column is not None:
+        table.text(id_column)  # Asked for first, it is parsed as text in the same pass as the rest.
+    if not chosen:
+        columns, found_id = choose_columns(table, columns, encoded, find_id=id is None)
+        id_column = found_id if id is None else id_column
+    if not columns:
+        raise InputError(
+            f"{table.source.name} has no numeric column left to use, among {listing(table.names)}. "
+            "Check --delimiter and --decimal, or choose columns with --features or --one-hot."
+        )
+    for j in columns if id_column is None else [*columns, id_column]:
+        table.lookup(table.names[j])  # A name that occurs twice could not be matched later.
+
+    coded = {j: read_levels(table, j) for j in columns if j in encoded}
+    X, gaps = _features(table, columns, coded)
+    if empty := [table.names[j] for j in columns if gaps[j].all()]:
+        raise InputError(f"{table.source.name} has no values in {listing(empty)}. Use --drop.")
+    usable, classes = _usable_and_classes(table, gaps, label_column, missing)
+    X = X if usable.all() else X[usable]
+    recipe = Recipe(
+        columns=tuple(table.names[j] for j in columns),
+        levels={table.names[j]: tuple(levels) for j, (_, levels) in coded.items()},
+        means=tuple(_mean(values) for values in X.T),
+        id=None if id_column is None else table.names[id_column],
+        missing=missing,
+    )
+    return _finish(table, X, classes, usable, id_column, recipe)
+
+
+def apply_recipe(
+    path: PathLike,
+    recipe: Recipe,
+    *,
+    id: str | None = None,
+    label: str | None = None,
+    missing: str | None = None,
+    **options: Unpack[FormatOptions],
+) -> Items:
+    """Read a later table into the same features as an earlier one, matching columns by name.
+
+    Parameters
+    ----------
+    path : path, or "-" for standard input
+    recipe : Recipe
+        From the earlier table. A one-hot value that it does not know counts as missing.
+    id : str, optional
+        The column of ids. By default the recipe's, if this table has it.
+    label : str, optional
+        The column of classes.
+    missing : {"drop", "impute", "refuse"}, optional
+        By default the recipe's. Imputed values are the earlier table's means.
+    **options
+        See `FormatOptions`.
+    """
+    missing = check_policy(recipe.missing if missing is None else missing)
+    expected = [*recipe.columns, *_as_list(id), *_as_list(label), *_as_list(recipe.id)]
+    source = Source(path, **options)
+    table = Table(source, expected, lambda cells, _: set(recipe.columns) <= set(cells) or None)
+    columns: dict[int, str] = {}
+    for name in recipe.columns:
+        if (column := table.lookup(name)) is None or column in columns:
+            raise table.no_such_column(name, "which the model needs")
+        columns[column] = name
+    id_column = None if id is None else table.find(id, "--id")
+    if id is None and recipe.id is not None and (id_column := table.lookup(recipe.id)) is None:
+        warn(f"{source.name} has no column {quote(recipe.id)} of ids. Name another with --id.")
+    if id_column is not None:
+        table.text(id_column)
+    coded = {
+        j: _known_levels(table, j, recipe.levels[name])
+        for j, name in columns.items()
+        if name in recipe.levels
+    }
+    X, gaps = _features(table, list(columns), coded)
+    label_column = None if label is None else table.find(label, "--label")
+    usable, classes = _usable_and_classes(table, gaps, label_column, missing)
+    return _finish(table, X if usable.all() else X[usable], classes, usable, id_column, recipe)
+
+
+def _as_list(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else [] if names is None else list(names)
+
+
+def _known_levels(table: Table, column: int, known: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    codes, found = read_levels(table, column)
+    position = {level_key(level): i for i, level in enumerate(known)}
+    recoded = np.array([position.get(level_key(level), -1) for level in found] + [-1])[codes]
+    if len(new := np.flatnonzero((recoded < 0) & (codes >= 0))):
+        value = found[codes[new[0]]]
+        warn(
+            f"{table.place(new[0], column)}: the model does not know {quote(value)}, only "
+            f"{listing(known)}.{suggestion(value, known)} Such cells ({len(new):,} in this column) "
+            "count as missing."
+        )
+    return recoded, list(known)
+
+
+def _features(
+    table: Table, columns: list[int], coded: Mapping[int, tuple[np.ndarray, list[str]]]
+) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """The features of all rows with NaN where a cell is missing, and each column's missing rows."""
+    widths = [len(coded[j][1]) if j in coded else 1 for j in columns]
+    check_features(sum(widths), table.source.name)
+    X = np.empty((len(table.lines), sum(widths)), order="F")
+    gaps: dict[int, np.ndarray] = {}
+    for j, width, stop in zip(columns, widths, np.cumsum(widths), strict=True):
+        block = X[:, stop - width : stop]
+        if j in coded:
+            codes = coded[j][0][:, None]
+            block[:] = np.where(codes < 0, np.nan, codes == np.arange(width))
+        else:
+            block[:, 0] = table.numbers(j, ", or name the column with --drop or --one-hot")
+        gaps[j] = np.isnan(block[:, 0]) if width else np.ones(len(X), dtype=bool)
+    return X, gaps
+
+
+def _usable_and_classes(
+    table: Table, gaps: dict[int, np.ndarray], label_column: int | None, missing: str
+) -> tuple[np.ndarray, np.ndarray | None]:
+    if label_column is None:
+        return usable_rows(table, missing, fillable=gaps), None
+    codes, levels = read_levels(table, label_column)
+    usable = usable_rows(table, missing, fillable=gaps, required={label_column: codes < 0})
+    return usable, np.array(levels, dtype=object)[codes[usable]]
+
+
+def _mean(values: np.ndarray) -> float:
+    present = values[~np.isnan(values)]
+    if not len(present):
+        raise InputError("A column has values only in rows without a label. Name it with --drop.")
+    # A constant column must be filled with exactly its value, or rounding would become spread.
+    return float(np.clip((present / len(present)).sum(), present.min(), present.max()))
+
+
+def _finish(
+    table: Table,
+    X: np.ndarray,
+    labels: np.ndarray | None,
+    usable: np.ndarray,
+    id_column: int | None,
+    recipe: Recipe,
+) -> Items:
+    np.copyto(X, recipe.means, where=np.isnan(X))
+    if usable[-1] and any(map(is_word, table.samples[0])):
+        last = table.text(0)[-1]
+        if fold(last).rstrip(":") in _SUMMARIES:
+            warn(f"{table.place(-1)}: {quote(last)} was read as an item. Remove it if it is none.")
+    ids = None if id_column is None else table.text(id_column)
+    return Items(X, labels, usable, ids, table.lines, recipe, table.source.name)

@@ -1,0 +1,243 @@
+"""A rectangular file as named columns. The head settles its layout; pandas parses the bulk."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvxmetric.errors import InputError
+from cvxmetric.io._cells import (
+    MISSING,
+    bad_number,
+    fold_name,
+    is_word,
+    listing,
+    mostly_numeric,
+    quote,
+    suggestion,
+    unguard,
+)
+from cvxmetric.io._header import HeaderRule, find_layout, ragged_row
+from cvxmetric.io._source import Source
+
+_MISSING_SPELLINGS = sorted({"NaN", *MISSING, *map(str.upper, MISSING)})
+# Older pandas rounds correctly only at a third of the speed, which small files can afford.
+_EXACT_BYTES = 20_000_000
+
+
+class Table:
+    """Columns, addressed by position. Nothing below the head is parsed until it is asked for."""
+
+    def __init__(
+        self, source: Source, expected: Collection[str] = (), rule: HeaderRule | None = None
+    ) -> None:
+        self.source = source
+        self.samples: list[tuple[str, ...]]
+        if source.array is None:
+            layout = find_layout(source, expected, rule)
+            header, self._first_line = layout.header, layout.sample[0].line
+            rows = [self._fitted(row.cells, layout.width) for row in layout.sample]
+            for row, cells in zip(layout.sample, rows, strict=True):
+                if len(cells) != layout.width:
+                    raise ragged_row(source, row, layout.width)
+            self.samples = list(zip(*rows, strict=True))
+        else:
+            header, self.samples = None, [("0",)] * source.array.shape[1]
+        self.has_header = header is not None
+        self.header = [unguard(" ".join(cell.split())) for cell in header or [""] * self.width]
+        self.names = [name or f"column_{j + 1}" for j, name in enumerate(self.header)]
+        self._text_columns = {j for j, cells in enumerate(self.samples) if any(map(is_word, cells))}
+        self._texts: dict[int, np.ndarray] = {}
+
+    @property
+    def width(self) -> int:
+        return len(self.samples)
+
+    @property
+    def lines(self) -> np.ndarray:
+        """The line on which each row starts."""
+        if self.source.array is not None:
+            return np.arange(1, len(self.source.array) + 1)
+        return self._body[2]
+
+    def place(self, row: int, column: int | None = None) -> str:
+        """Where a row or a cell is, for a message."""
+        where = self.source.place(self.lines[row])
+        return where if column is None else f"{where}, column {quote(self.names[column])}"
+
+    def lookup(self, name: str) -> int | None:
+        """The column of this name, in this spelling if there is one, else in another."""
+        found = self._positions.get(name) or self._folded_positions.get(fold_name(name), [])
+        if len(found) > 1:
+            raise InputError(
+                f"{self.source.name}: columns {found[0] + 1} and {found[1] + 1} are both called "
+                f"{quote(name)}. Rename one, or give --no-header if that row is data."
+            )
+        return found[0] if found else None
+
+    def find(self, name: str, flag: str) -> int:
+        """The column that a user means by a name, or by a number from 1."""
+        column = self.lookup(name)
+        if column is None and re.fullmatch("[1-9][0-9]{0,8}", name) and int(name) <= self.width:
+            return int(name) - 1
+        if column is None:
+            raise self.no_such_column(name, f"named by {flag}")
+        return column
+
+    def no_such_column(self, name: str, why: str) -> InputError:
+        """The error for a column that is not there."""
+        hint = ""
+        if self.width == 1:
+            hint = " If it should have more, give --delimiter."
+        elif not self.has_header:
+            hint = " It was read as having no header: add one, or give --header if it has one."
+        return InputError(
+            f"{self.source.name} has no column {quote(name)}, {why}.{suggestion(name, self.names)} "
+            f"Its columns are {listing(self.names)}.{hint}"
+        )
+
+    def text(self, column: int) -> np.ndarray:
+        """A column as it is written, without surrounding spaces."""
+        if column not in self._texts:
+            if self.source.array is not None:
+                cells = [str(x).removesuffix(".0") for x in self.source.array[:, column].tolist()]
+            elif "_frame" not in vars(self) or column in self._text_columns:
+                self._text_columns.add(column)
+                cells = self._frame[column].tolist()
+            else:
+                cells = self._parse({column}, usecols=[column])[column].tolist()
+            cells = [unguard(c) if c[:1] == "'" else c for c in map(str.strip, cells)]
+            self._texts[column] = np.array(cells, dtype=object)
+        return self._texts[column]
+
+    def distinct(self, column: int) -> tuple[np.ndarray, list[str]]:
+        """A column's distinct texts in order of appearance, and each row's position among them."""
+        import pandas as pd
+
+        parsed = self._parsed(column)
+        if parsed is not None and parsed.dtype.kind in "iu" and not self.is_padded(column):
+            codes, values = pd.factorize(parsed)
+        else:
+            codes, values = pd.factorize(self.text(column))
+        return codes, [str(value) for value in values]
+
+    def is_padded(self, column: int) -> bool:
+        """Whether a column has codes such as 007."""
+        return any(re.fullmatch(r"0\d+", cell) for cell in self.samples[column])
+
+    def is_numeric(self, column: int) -> bool:
+        """Whether at least half of a column's values are numbers."""
+        if (parsed := self._parsed(column)) is not None:
+            return not np.isnan(parsed).all()
+        cells = self.text(column)
+        return mostly_numeric(cells[:: 1 + len(cells) // 5000])
+
+    def numbers(self, column: int, otherwise: str = "") -> np.ndarray:
+        """A column as floats, with NaN for missing cells. `otherwise` adds a cure for bad cells."""
+        if (parsed := self._parsed(column)) is not None:
+            values = parsed.astype(float, copy=False)
+        else:
+            codes, cells = self.distinct(column)
+            values = self.source.style.parse_all(cells)[codes]
+        if (bad := np.isinf(values)).any():
+            row = int(bad.argmax())
+            raise bad_number(self.text(column)[row], self.place(row, column), otherwise)
+        return values
+
+    def _parsed(self, column: int) -> np.ndarray | None:
+        """The column, if it is already held as numbers."""
+        if self.source.array is not None:
+            return np.asarray(self.source.array[:, column])
+        series = self._frame[column]
+        return series.to_numpy() if series.dtype.kind in "iuf" else None
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        return _index(self.names)
+
+    @cached_property
+    def _folded_positions(self) -> dict[str, list[int]]:
+        return _index([fold_name(name) for name in self.names])
+
+    @cached_property
+    def _frame(self) -> Any:
+        return self._parse(self._text_columns)
+
+    def _parse(self, text_columns: set[int], usecols: list[int] | None = None) -> Any:
+        import pandas as pd
+
+        text, offset, _ = self._body
+        stream = io.BytesIO(text)
+        stream.seek(offset)
+        exact = len(text) < _EXACT_BYTES or re.search(rb"[.,]0{6}\d{8}", text[:100_000])
+        # A column of mixed types is read again as text, so pandas' warning says nothing new.
+        with warnings.catch_warnings(action="ignore"):
+            return pd.read_csv(
+                stream,
+                sep=self.source.delimiter if text is self.source.text else ",",
+                decimal=self.source.style.decimal,
+                header=None,
+                names=range(self.width),
+                usecols=usecols,
+                dtype=dict.fromkeys(text_columns, object),
+                keep_default_na=False,
+                na_values={
+                    j: _MISSING_SPELLINGS for j in range(self.width) if j not in text_columns
+                },
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                float_precision="round_trip" if exact else None,
+            )
+
+    @cached_property
+    def _body(self) -> tuple[bytes, int, np.ndarray]:
+        """Text with one full record for each row, where they start in it, and their lines."""
+        stream = io.BytesIO(self.source.text)
+        for _ in range(self._first_line - 1):
+            stream.readline()
+        if count := self._count_regular_lines(stream.tell()):
+            return self.source.text, stream.tell(), self._first_line + np.arange(count)
+        tidy, lines = io.StringIO(), []
+        writer = csv.writer(tidy, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        for row in self.source.rows():
+            if row.line >= self._first_line:
+                if len(cells := self._fitted(row.cells, self.width)) != self.width:
+                    raise ragged_row(self.source, row, self.width)
+                writer.writerow(cells)
+                lines.append(row.line)
+        return tidy.getvalue().encode(), 0, np.array(lines)
+
+    def _count_regular_lines(self, offset: int) -> int:
+        """The number of lines, if each is one full row, else 0. pandas would pad a short one."""
+        text, delimiter = self.source.text, self.source.delimiter.encode()
+        if not text or delimiter == b" ":
+            return 0
+        empty_row = re.compile(rb'\n[ \t"%s]*(?:\n|(?<!\n)\Z)' % re.escape(delimiter))
+        if empty_row.search(text, offset):
+            return 0
+        others = bytes(set(range(256)) - set(delimiter + b'"\n'))
+        outline = text.translate(None, others)[len(text[:offset].translate(None, others)) :]
+        if b'"' in outline:
+            # Only quotes around whole cells are sure to mean the same here and to pandas.
+            edge = re.escape(delimiter) + rb"\n"
+            quoted = rb'"(?<![^%s]")[^"\n]*"(?![^%s])' % (edge, edge)
+            outline = re.sub(quoted, b"", text[offset:]).translate(None, others)
+        outline += b"" if text.endswith(b"\n") else b"\n"
+        count = outline.count(b"\n")
+        return count if outline == (delimiter * (self.width - 1) + b"\n") * count else 0
+
+    @staticmethod
+    def _fitted(cells: list[str], width: int) -> list[str]:
+        return cells if any(cells[width:]) else cells[:width]
+
+
+def _index(keys: list[str]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {key: [] for key in keys}
+    for j, key in enumerate(keys):
+        positions[key].append(j)
+    return positions
