@@ -45,10 +45,10 @@ def mostly_numeric(cells: Iterable[str]) -> bool:
 
 @dataclass(frozen=True)
 class NumberStyle:
-    """How a file spells numbers. Thousands are grouped only if the user stated the decimal mark."""
+    """How a file spells numbers. `grouped` lets the mark that is not `decimal` group thousands."""
 
     decimal: str = "."
-    stated: bool = False
+    grouped: bool = False
 
     def parse(self, cell: str) -> float:
         """The value of a stripped cell: NaN if it is missing, infinity if it is unusable."""
@@ -57,7 +57,7 @@ class NumberStyle:
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
         if self.decimal == ",":
             cell = cell.translate(_SWAP_MARKS)
-        if self.stated and _GROUPED.fullmatch(cell):
+        if _GROUPED.fullmatch(cell) and (self.grouped or "," not in cell or "." in cell):
             cell = re.sub("[,' ]", "", cell)
         return float(cell) if _NUMBER.fullmatch(cell) else math.inf
 

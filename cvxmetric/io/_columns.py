@@ -70,6 +70,13 @@ def choose_columns(
     return features, id_column
 
 
+def find_named_id(table: Table, candidates: list[int]) -> int | None:
+    """The candidate whose header says that it names the rows, if one does."""
+    named = [j for j in candidates if has_id_name(table.header[j])]
+    named += [j for j in candidates if is_row_names(table, j)]
+    return next((j for j in named if _is_distinct(table, j)), None)
+
+
 def _is_distinct(table: Table, column: int) -> bool:
     values = table.distinct(column)[1]
     return len(values) == len(table.lines) and "" not in values
@@ -79,10 +86,10 @@ def _is_id(table: Table, column: int) -> bool:
     if is_row_names(table, column):
         return True
     words = name_words(table.header[column])
-    if any("." in cell.removesuffix(".0") or "," in cell for cell in table.samples[column]):
-        return False
     if has_id_name(table.header[column]):
         return True
+    if any("." in cell.removesuffix(".0") or "," in cell for cell in table.samples[column]):
+        return False
     counter_name = " ".join(words) in _COUNTER_NAMES or not _COUNTER_ENDINGS.isdisjoint(words[-1:])
     if counter_name or table.is_padded(column):
         return _is_distinct(table, column)

@@ -2,6 +2,7 @@
 
 import re
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from cvxmetric.io._cells import bad_number, fold, is_word, quote, unguard
 from cvxmetric.io._header import warn_of_title
 from cvxmetric.io._limits import check_points
 from cvxmetric.io._source import Row, Source
-from cvxmetric.io._triangles import assemble
+from cvxmetric.io._triangles import Grid, assemble
 
 _DASHES = {"-", "--", "–", "—"}  # People type these on the diagonal and in the unused half.
 
@@ -49,57 +50,102 @@ def _is_distance_row(cells: list[str]) -> bool:
     return words < len(filled) and words <= max(1, len(filled) // 3) and not cells[0].endswith(":")
 
 
-def read_grid(source: Source) -> tuple[np.ndarray, list[str] | None, list[int]]:
-    """The matrix as far as it is given, the names, and the line of each point."""
-    check_points(max(len(row.cells) for row in source.head) - 2, source.name)
-    start = _title_length(source.head)
-    if start:
-        warn_of_title(source, source.head[:start])
-    top = source.head[start]
-    lines, firsts = [], []
-    rows: list[np.ndarray] = []
-    for line, cells in islice(source.rows(), start, None):
-        check_points(len(rows) - 1, source.name)
-        cells = ["" if cell in _DASHES else cell for cell in cells]
-        values = source.style.parse_all(cells)
-        if rows and (bad := np.isinf(values[1:])).any():
-            column = int(bad.argmax()) + 1
-            raise bad_number(cells[column], f"{source.place(line)}, column {column + 1}")
-        lines.append(line)
-        firsts.append(unguard(cells[0]))
-        rows.append(values)
+class _Cells(NamedTuple):
+    """Rows as numbers, and as text where names can stand: the top row and the first column."""
 
-    titled = 2 * sum(map(is_name, top.cells[1:])) > sum(map(bool, top.cells[1:]))
-    worded = 2 * sum(map(is_name, firsts[1:])) > len(firsts[1:])
-    # Names can be numbers, so where the text does not tell, each reading is tried in turn.
-    headers = [source.header] if source.header is not None else [True] if titled else [False, True]
-    for has_header in headers:
-        for has_names in [True] if worded else [False, True]:
-            skip = int(has_header)
-            body = [row[int(has_names) :] for row in rows[skip:]]
-            header = [unguard(cell) for cell in top.cells if cell] if has_header else None
-            names = firsts[skip:] if has_names else None
-            if not body or (names and not all(names)):
-                continue
-            points = _points(header, names)
-            built = assemble(body, len(points) if points else None, source.name)
-            if built is None:
-                continue
-            D, first = built
-            guessed = (has_names and not worded) or (has_header and len(headers) > 1)
-            agreed = header and names and set(names) <= set(header)
-            if guessed and not agreed and not (np.diag(D) == 0).all():
-                continue
-            for line, row, cell in zip(lines[skip:], body, firsts[skip:], strict=True):
-                if (bad := np.isinf(row)).any():
-                    column = int(bad.argmax()) + has_names
-                    text = top.cells[column] if column else cell
-                    raise bad_number(text, f"{source.place(line)}, column {column + 1}")
-            if header and names and len(names) == len(D):
-                D = _in_row_order(source, D, header[-len(D) :], names)
-            at = [lines[skip]] * first + lines[skip:] + lines[-1:]
-            return D, points, at
-    raise _no_shape(source, lines[int(titled) :], [r[int(worded) :] for r in rows[int(titled) :]])
+    top: list[str]
+    left: list[str]
+    rows: list[np.ndarray]
+    lines: list[int]
+
+
+def read_grid(source: Source) -> Grid:
+    """Read a square or a triangle. Names can be numbers, so several readings may be tried."""
+    cells = _read_cells(source)
+    header = _has_header(source, cells) if source.header is None else source.header
+    named = _mostly_names(cells.left[1:]) or (bool(header) and _is_mirrored(cells))
+    for has_header in (False, True) if header is None else (header,):
+        for has_names in (True,) if named else (False, True):
+            grid = _reading(source, cells, has_header, has_names)
+            # Numbers are taken for names only if that leaves zeros on the diagonal.
+            guessed = has_names > named or has_header > bool(header)
+            if grid and not (guessed and np.diag(grid.D).any()):
+                return grid
+    skip = int(bool(header))
+    raise _no_shape(source, cells.lines[skip:], [row[int(named) :] for row in cells.rows[skip:]])
+
+
+def _read_cells(source: Source) -> _Cells:
+    check_points(max(len(row.cells) for row in source.head) - 2, source.name)
+    if start := _title_length(source.head):
+        warn_of_title(source, source.head[:start])
+    found = _Cells([unguard(cell) for cell in source.head[start].cells], [], [], [])
+    for line, cells in islice(source.rows(), start, None):
+        check_points(len(found.rows), source.name)
+        values = source.style.parse_all(["" if cell in _DASHES else cell for cell in cells])
+        if found.rows and (bad := np.isinf(values[1:])).any():
+            column = int(bad.argmax()) + 1
+            place = f"{source.place(line)}, column {column + 1}"
+            raise bad_number(cells[column], place, "; only the first column may hold text")
+        found.left.append(unguard(cells[0]))
+        found.rows.append(values)
+        found.lines.append(line)
+    return found
+
+
+def _mostly_names(cells: list[str]) -> bool:
+    return 2 * sum(map(is_name, cells)) > sum(map(bool, cells))
+
+
+def _is_mirrored(cells: _Cells) -> bool:
+    """Whether the top row repeats the first column, around a corner that is no distance."""
+    across = list(filter(None, cells.top))
+    if across and is_name(cells.top[0]) and len(across) == len(cells.left):
+        del across[0]
+    return len(across) > 1 and across == cells.left[1:]
+
+
+def _has_header(source: Source, cells: _Cells) -> bool | None:
+    """True if the top row plainly holds names, and None if that is left to the shape."""
+    if _mostly_names(cells.top[1:]):
+        return True
+    if not _is_mirrored(cells):
+        return None
+    # A square whose diagonal is left empty is mirrored too.
+    n = len(cells.rows)
+    if any(
+        np.flatnonzero(np.isnan(row[:n])).tolist() != [i] for i, row in enumerate(cells.rows[:-1])
+    ):
+        return True
+    if cells.left[1] in ("0", "1") and (np.diff(cells.rows[0][1:n]) == 1).all():
+        raise InputError(
+            f"{source.place(cells.lines[0])}: these numbers may be names or distances. "
+            "Give --header or --no-header."
+        )
+    return False
+
+
+def _reading(source: Source, cells: _Cells, has_header: bool, has_names: bool) -> Grid | None:
+    """The matrix under one assumption about names, if the rest then has a shape."""
+    skip = int(has_header)
+    body, lines = [row[int(has_names) :] for row in cells.rows[skip:]], cells.lines[skip:]
+    header = list(filter(None, cells.top)) if has_header else None
+    names = cells.left[skip:] if has_names else None
+    if not body or (names and not all(names)):
+        return None
+    points = _points(header, names)
+    built = assemble(body, len(points) if points else None, source.name)
+    if built is None:
+        return None
+    for line, row, first in zip(lines, body, cells.left[skip:], strict=True):
+        if (bad := np.isinf(row)).any():
+            column = int(bad.argmax()) + has_names
+            text = cells.top[column] if column else first
+            raise bad_number(text, f"{source.place(line)}, column {column + 1}")
+    D, start = built
+    if header and names and len(names) == len(D):
+        D = _in_row_order(source, D, header[-len(D) :], names)
+    return Grid(D, points, lines[:1] * start + lines + lines[-1:])
 
 
 def _loose(name: str) -> str:
@@ -140,7 +186,9 @@ def _in_row_order(source: Source, D: np.ndarray, header: list[str], names: list[
 
 
 def _no_shape(source: Source, lines: list[int], rows: list[np.ndarray]) -> InputError:
-    counts = np.array([int((~np.isnan(row)).sum()) for row in rows] or [0])
+    if not rows:
+        return InputError(f"{source.name} has names and no distances. Export the data again.")
+    counts = np.array([int((~np.isnan(row)).sum()) for row in rows])
     step = int(np.median(np.diff(counts))) if len(counts) > 1 else 0
     offsets = counts - step * np.arange(len(counts))
     usual = int(np.median(offsets))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cvxmetric.errors import InputError
-from cvxmetric.io._cells import fold, is_word, listing
+from cvxmetric.errors import InputError, warn
+from cvxmetric.io._cells import fold, is_word, listing, mostly_numeric
 from cvxmetric.io._columns import is_row_names
 from cvxmetric.io._distance_grid import is_name
 from cvxmetric.io._limits import check_points
@@ -20,35 +20,30 @@ def is_list(source: Source) -> bool:
     rows = [row.cells for row in source.head if len(row.cells) == width]
     if width == 4 and not any(cells[3] for cells in rows):
         width, rows = 3, [cells[:3] for cells in rows]
+    # A matrix has one name in a row, and a list has two, perhaps beside remarks.
+    if 2 * sum(2 <= sum(map(is_name, cells)) < sum(map(bool, cells)) for cells in rows) >= len(
+        rows
+    ):
+        return len(rows) > 2 or width == 3
     indexed = width == 4 and (not rows[0][0] or len(source.head[0].cells) == 3)
     if width != 3 and not indexed:
         return False
     data = [cells[-3:] for cells in rows if not all(map(is_name, filter(None, cells)))]
     if not data or any(not a or not b for a, b, _ in data[:3]):
         return False
-    if len(data) > 3 + indexed or all(sum(map(is_name, cells)) == 2 for cells in data):
+    if len(data) > 4 or all(sum(map(is_name, cells)) == 2 for cells in data):
         return True
-    # Three rows of numbers list the three pairs of three points, or are a matrix.
+    # So few rows of numbers list the three pairs of three points, or are a matrix.
     pairs = {frozenset(cells[:2]) for cells in data if cells[0] != cells[1]}
     zero_diagonal = all(source.style.parse(cells[i]) == 0 for i, cells in enumerate(data[-3:]))
-    return len(pairs) == len(data) == 3 == len(frozenset().union(*pairs)) and not zero_diagonal
+    return len(pairs) == 3 == len(frozenset().union(*pairs)) and not zero_diagonal
 
 
 def read_list(source: Source) -> Matrix:
     """The full matrix, with points in order of appearance."""
     table = Table(source, rule=lambda cells, _: all(map(is_word, filter(None, cells))))
-    columns = [
-        j for j in range(table.width) if any(table.samples[j]) and not is_row_names(table, j)
-    ]
-    if len(columns) != 3:
-        raise InputError(
-            f"{source.name} needs two columns of names and one of distances, and has "
-            f"{listing(table.names)}. Check --delimiter and --header."
-        )
-    numeric = [j for j in columns if not any(map(is_word, table.samples[j]))]
-    called = [j for j in columns if fold(table.header[j]).startswith("dist") and j in numeric]
-    column = (called or numeric or columns)[-1]
-    ends = np.column_stack([table.text(j) for j in columns if j != column])
+    *names_at, column = _roles(table)
+    ends = np.column_stack([table.text(j) for j in names_at])
     if len(blank := np.argwhere(ends == "")):
         raise InputError(f"{table.place(blank[0, 0])}: a point has no name. Fill it in.")
     position: dict[str, int] = {}
@@ -79,3 +74,22 @@ def read_list(source: Source) -> Matrix:
         return table.place(rows[0]) if len(rows) else source.name
 
     return Matrix(complete(D, names, place, source.name, one_way=True), names, names)
+
+
+def _roles(table: Table) -> list[int]:
+    """The two columns of names, and the column of distances."""
+    columns = [
+        j for j in range(table.width) if any(table.samples[j]) and not is_row_names(table, j)
+    ]
+    numeric = [j for j in columns if mostly_numeric(table.samples[j])]
+    called = [j for j in numeric if fold(table.header[j]).startswith("dist")]
+    candidates = called or numeric
+    if len(columns) < 3 or not candidates or (len(columns) > 3 and len(candidates) > 1):
+        raise InputError(
+            f"{table.source.name} needs two columns of names and one of distances, and has "
+            f"{listing([table.names[j] for j in columns])}. Keep only those three."
+        )
+    others = [j for j in columns if j != candidates[-1]]
+    if unused := [table.names[j] for j in others[2:]]:
+        warn(f"{table.source.name}: did not use {listing(unused)}.")
+    return [*others[:2], candidates[-1]]

@@ -1,6 +1,5 @@
 """Distances as a square, a triangle, a PHYLIP file, or three columns."""
 
-from collections.abc import Sequence
 from typing import Unpack
 
 import numpy as np
@@ -14,7 +13,7 @@ from cvxmetric.io._limits import check_points
 from cvxmetric.io._matrix import Matrix
 from cvxmetric.io._phylip import is_phylip, read_phylip
 from cvxmetric.io._source import FormatOptions, Source
-from cvxmetric.io._triangles import complete
+from cvxmetric.io._triangles import Grid, complete
 
 
 def read_distances(path: PathLike, **options: Unpack[FormatOptions]) -> Matrix:
@@ -34,13 +33,12 @@ def read_distances(path: PathLike, **options: Unpack[FormatOptions]) -> Matrix:
     if source.array is not None:
         return _from_array(source, source.array)
     if is_phylip(source):
-        return _finish(source, *read_phylip(source))
-    return read_list(source) if is_list(source) else _finish(source, *read_grid(source))
+        return _finish(source, read_phylip(source))
+    return read_list(source) if is_list(source) else _finish(source, read_grid(source))
 
 
-def _finish(
-    source: Source, D: np.ndarray, names: Sequence[str] | None, lines: Sequence[int]
-) -> Matrix:
+def _finish(source: Source, grid: Grid) -> Matrix:
+    D, names, lines = grid
     seen: dict[str, int] = {}
     for i, name in enumerate(names or ()):
         if (first := seen.setdefault(name, i)) != i:
@@ -49,7 +47,8 @@ def _finish(
                 f"{quote(name)}. Give each its own name."
             )
     D = complete(D, names, lambda i, _: source.place(lines[i]), source.name)
-    return Matrix(D, *[None if names is None else tuple(names)] * 2)
+    points = None if names is None else tuple(names)
+    return Matrix(D, points, points)
 
 
 def _from_array(source: Source, array: np.ndarray) -> Matrix:
@@ -68,4 +67,4 @@ def _from_array(source: Source, array: np.ndarray) -> Matrix:
             "vector that scipy.spatial.distance.pdist gives."
         )
     check_points(n, source.name)
-    return _finish(source, np.array(array, dtype=float), None, range(1, n + 1))
+    return _finish(source, Grid(np.array(array, dtype=float), None, range(1, n + 1)))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from cvxmetric.errors import InputError, warn
-from cvxmetric.io._cells import fold_name, is_missing, is_word, looks_numeric, mostly_numeric, quote
+from cvxmetric.io._cells import fold_name, is_word, looks_numeric, mostly_numeric, quote
 from cvxmetric.io._source import Row, Source, usual_width
 
 # Given a row and the rows below it: is it a header? None leaves it to the general rule.
@@ -158,7 +158,7 @@ def _is_header(
     if any(is_word(cell) and fold_name(cell) in known for cell in fresh):
         return True
     if not numbers:
-        return len(fresh) == len(cells) and not all(map(is_missing, cells))
+        return not numeric and len(fresh) == len(cells)
 
     # What is left has numbers above numbers: data, or columns named 0, 1, 2 or by years.
     values = [cells[j] for j in numbers]

@@ -7,9 +7,9 @@ from typing import Unpack
 import numpy as np
 
 from cvxmetric._atomic import PathLike
-from cvxmetric.errors import InputError, warn
+from cvxmetric.errors import InputError, TooLargeError, warn
 from cvxmetric.io._cells import fold, is_word, listing, mostly_numeric, quote, suggestion
-from cvxmetric.io._columns import choose_columns, level_key, read_levels
+from cvxmetric.io._columns import choose_columns, find_named_id, level_key, read_levels
 from cvxmetric.io._limits import MAX_FEATURES, check_features
 from cvxmetric.io._missing import check_policy, usable_rows
 from cvxmetric.io._recipe import Recipe
@@ -114,6 +114,8 @@ def read_items(
     if not chosen:
         columns, found_id = choose_columns(table, columns, encoded, find_id=id is None)
         id_column = found_id if id is None else id_column
+    elif id is None:
+        id_column = find_named_id(table, sorted(set(range(table.width)) - taken - set(columns)))
     if not columns:
         raise InputError(
             f"{table.source.name} has no numeric column left to use, among {listing(table.names)}. "
@@ -212,7 +214,13 @@ def _features(
     """The features of all rows with NaN where a cell is missing, and each column's missing rows."""
     widths = [len(coded[j][1]) if j in coded else 1 for j in columns]
     check_features(sum(widths), table.source.name)
-    X = np.empty((len(table.lines), sum(widths)), order="F")
+    try:
+        X = np.empty((len(table.lines), sum(widths)), order="F")
+    except MemoryError as error:
+        raise TooLargeError(
+            f"{table.source.name}: {len(table.lines):,} rows of {sum(widths):,} features do not "
+            "fit in memory. Use fewer rows, or choose fewer with --features or --one-hot."
+        ) from error
     gaps: dict[int, np.ndarray] = {}
     for j, width, stop in zip(columns, widths, np.cumsum(widths), strict=True):
         block = X[:, stop - width : stop]

@@ -11,7 +11,7 @@ from cvxmetric.errors import InputError
 from cvxmetric.io._cells import bad_number, is_word
 from cvxmetric.io._limits import check_points
 from cvxmetric.io._source import Source
-from cvxmetric.io._triangles import assemble
+from cvxmetric.io._triangles import Grid, assemble
 
 _NAME_WIDTH = 10
 
@@ -29,8 +29,8 @@ def is_phylip(source: Source) -> bool:
     return widths[0] == 1 or widths[0] >= int(first.cells[0]) > 2
 
 
-def read_phylip(source: Source) -> tuple[np.ndarray, list[str], list[int]]:
-    """The matrix as far as it is given, the names, and the line of each."""
+def read_phylip(source: Source) -> Grid:
+    """Read relaxed names, names of several words, or names ten characters wide."""
     count = int(source.head[0].cells[0])
     check_points(count, source.name)
     lines, records = _records(source, count)
@@ -56,7 +56,7 @@ def read_phylip(source: Source) -> tuple[np.ndarray, list[str], list[int]]:
             # A name such as "Pop 1" can pass for a name and a distance; the names then repeat
             # or the diagonal is not zero.
             if built and len(set(names)) == count and not (np.diag(built[0]) > 0).any():
-                return built[0], names, lines
+                return Grid(built[0], names, lines)
     raise fault or InputError(
         f"{source.name}: the rows are no square or triangle of {count} named points with a zero "
         "diagonal. Look for a distance too many or too few, and for a repeated name."

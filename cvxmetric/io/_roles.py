@@ -1,5 +1,6 @@
 """Find the header and the id, label and weight columns of a file of comparisons."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Container, Sequence
 
@@ -11,6 +12,7 @@ from cvxmetric.io._source import Row
 from cvxmetric.io._table import Table
 
 _LABEL_NAMES = {"label", "y", "target", "class", "judgement", "judgment", "relation"}
+_ID_NAMES = {"id", "item", "name", "a", "i", "p", "x", "first", "left", "from", "source"}
 _COUNTER_NAMES = {"id", "index", "row", "pair", "pair id", "triplet", "triplet id", "trial"}
 _NEAR_AND_FAR = [
     {"positive", "pos", "near", "nearer", "close", "closer", "similar", "same", "winner"},
@@ -35,18 +37,18 @@ def is_header(cells: list[str], below: list[Row], known: Container[str], size: i
                 return found < size or kinds == {"number"} or not _is_stray_label(cell, kinds)
             if all(looks_numeric(c) for c in column if not is_missing(c)):
                 return True
-    return found == 0 and any(map(is_word, cells)) and not _resembles(cells, rows)
+    if found or not any(map(is_word, cells)):
+        return False
+    # No id is known: a header, unless it has a number or a label as rows of data do.
+    if label_kind(cells[-1]) and rows and label_kind(rows[0][-1]) == label_kind(cells[-1]):
+        return any(re.sub(r"\d", "", word) in _ID_NAMES for word in name_words(cells[0]))
+    return not (rows and cells[0] and any(map(looks_numeric, cells)))
 
 
 def _is_stray_label(cell: str, kinds: set[str | None]) -> bool:
     """Whether a cell above labels is rather a label of another spelling than their name."""
     named = fold_name(cell) in _LABEL_NAMES or (meanings_of_yes(cell) and kinds == {"answer"})
     return not named and (label_kind(cell) is not None or not meanings_of_yes(cell))
-
-
-def _resembles(cells: list[str], rows: list[list[str]]) -> bool:
-    """Whether a row has a number above numbers, and so is data although its ids are unknown."""
-    return any(map(looks_numeric, cells)) and bool(rows) and bool(cells[0])
 
 
 def find_weight(table: Table, weight: str | None) -> int | None:
@@ -81,6 +83,11 @@ def find_label(table: Table, free: list[int], known: Container[str]) -> int | No
 
 def find_ids(table: Table, free: list[int], known: Container[str], size: int) -> list[int]:
     """The `size` columns of ids, in the order of their roles."""
+    if len(free) < size:
+        raise InputError(
+            f"{table.source.name} needs {size} columns of ids, and only {len(free)} can be such "
+            f"among {listing(table.names)}. Add what is lacking, or check --delimiter."
+        )
     found = free
     if len(found) > size:
         found = [j for j in found if _holds_ids(table, j, known)]

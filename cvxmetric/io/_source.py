@@ -154,18 +154,22 @@ class Source:
     def style(self) -> NumberStyle:
         """How numbers are spelled. A cell that disagrees is an error when it is read."""
         if self._decimal:
-            return NumberStyle(self._decimal, stated=True)
+            return NumberStyle(self._decimal, grouped=True)
         sure: Counter[str] = Counter()
         doubtful: dict[str, tuple[int, str]] = {}
+        grouped = False
         for line, cells in self.head:
             for cell in cells:
-                if found := re.fullmatch(r"[+\-−]?\d*([.,])\d+([eE][+-]?\d+)?", cell):
+                if found := re.fullmatch(r"[+\-−]?\d{1,3}(?:([.,])\d{3})+(?!\1)([.,])\d+", cell):
+                    sure[found[2]] += 1
+                    grouped = True
+                elif found := re.fullmatch(r"[+\-−]?[\d\s]*([.,])\d+([eE][+-]?\d+)?", cell):
                     if re.fullmatch(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}", cell):
                         doubtful.setdefault(found[1], (line, cell))
                     else:
                         sure[found[1]] += 1
         if sure:
-            return NumberStyle("," if sure[","] > sure["."] else ".")
+            return NumberStyle("," if sure[","] > sure["."] else ".", grouped)
         # Semicolons are the delimiter of countries where 1.234 is a thousand and more.
         if self.delimiter == ";" and "." in doubtful:
             line, cell = doubtful["."]

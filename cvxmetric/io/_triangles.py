@@ -1,6 +1,7 @@
 """Build a full distance matrix from rows that form a square or a triangle, and check it."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,14 @@ from cvxmetric.io._limits import check_points
 
 # Mirrored distances may differ by this share of the largest, as single precision makes them.
 _ROUNDING = 1e-6
+
+
+class Grid(NamedTuple):
+    """Distances as far as a file gives them, the points' names, and the line of each point."""
+
+    D: np.ndarray
+    names: Sequence[str] | None
+    lines: Sequence[int]
 
 
 def assemble(

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+from cvxmetric.errors import InputError
+from cvxmetric.io import read_items, write_table
+
+
+def test_rows_left_out_keep_their_place(capsys):
+    usable = [True, False, True]
+    write_table(
+        None, ["id", "x", "k"], [[0.1, -2.0], ["p,q", 3]], ids=["01", "b", "c"], usable=usable
+    )
+    assert capsys.readouterr().out == 'id,x,k\n01,0.1,"p,q"\nb,,\nc,-2.0,3\n'
+
+
+def test_pairs_of_ids(capsys):
+    write_table("-", ["a", "b", "d"], [[np.nan]], ids=np.array([["p", "q"]]))
+    assert capsys.readouterr().out == "a,b,d\np,q,\n"
+
+
+def test_formulas_stay_text_and_come_back(tmp_path):
+    ids = ["=1+1", "+a", "-a", "@a", "'=a", "'a", "-5", "$x$"]
+    write_table(path := tmp_path / "out.csv", ["id", "=x"], [[0.5] * 8], ids=ids)
+    header, *rows = path.read_text().splitlines()
+    assert header == "id,'=x"
+    assert [row[:-4] for row in rows] == ["'=1+1", "'+a", "'-a", "'@a", "''=a", "'a", "-5", "$x$"]
+    items = read_items(path, id="id")
+    assert list(items.ids) == ids
+    assert items.recipe.features == ("=x",)
+
+
+def test_rows_stay_aligned_across_blocks(tmp_path):
+    rows = np.arange(25_000)
+    usable = rows % 3 > 0
+    write_table(path := tmp_path / "out.csv", ["id", "x"], [rows[usable]], ids=rows, usable=usable)
+    assert path.read_text().splitlines()[1:] == [f"{i},{i if i % 3 else ''}" for i in rows]
+
+
+def test_interruption_leaves_the_old_file(save):
+    class Interrupt:
+        def __str__(self):
+            raise KeyboardInterrupt
+
+    path = save("old")
+    with pytest.raises(KeyboardInterrupt):
+        write_table(path, ["x"], [[1, Interrupt()]])
+    assert path.read_text() == "old"
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_input_is_not_overwritten(save):
+    path = save("old")
+    with pytest.raises(InputError, match="is an input"):
+        write_table(f"{path.parent}/./{path.name}", ["x"], [[1]], inputs=["-", path])
+    assert path.read_text() == "old"
+
+
+def test_columns_must_fit():
+    with pytest.raises(InputError, match="needs 2 values"):
+        write_table(None, ["id", "x"], [[1]], ids=["a", "b"])
