@@ -36,8 +36,8 @@ _MARKS = {
 }
 
 
-def load(path: str, file: str) -> bytes | np.ndarray:
-    """The unzipped content of a file. An NPY file is mapped, so its size can be checked first."""
+def load(path: str, file: str) -> tuple[bytes | np.ndarray, bool]:
+    """A file's content, and whether it was gzipped. NPY is mapped, so its size is known first."""
     try:
         if path == "-":
             data = sys.stdin.buffer.read()
@@ -45,10 +45,10 @@ def load(path: str, file: str) -> bytes | np.ndarray:
             with open(path, "rb", buffering=0) as stream:
                 if stream.seekable():
                     if stream.read(len(NPY_MAGIC)) == NPY_MAGIC:
-                        return _load_array(path, file)
+                        return _load_array(path, file), False
                     stream.seek(0)
                 data = stream.readall()
-        if data.startswith(b"\x1f\x8b"):
+        if zipped := data.startswith(b"\x1f\x8b"):
             data = gzip.decompress(data)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{file} is a damaged or cut-off gzip file. Get it again.") from error
@@ -61,7 +61,7 @@ def load(path: str, file: str) -> bytes | np.ndarray:
     for magic, kind in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise InputError(f"{file} is {kind}. Save it as CSV, xlsx or NPY.")
-    return _load_array(io.BytesIO(data), file) if data.startswith(NPY_MAGIC) else data
+    return _load_array(io.BytesIO(data), file) if data.startswith(NPY_MAGIC) else data, zipped
 
 
 def _load_array(source: str | io.BytesIO, file: str) -> np.ndarray:
@@ -78,12 +78,10 @@ def _load_array(source: str | io.BytesIO, file: str) -> np.ndarray:
 
 
 def to_utf8(data: bytes, encoding: str | None, file: str) -> bytes:
-    """Text in any encoding as UTF-8, with no mark and with plain line feeds."""
+    """Text in any encoding as UTF-8: the same object, if it already is."""
     encoding = encoding or _evident_encoding(data)
     if encoding or not data.isascii():
-        data = _recode(data, encoding, file).removeprefix(codecs.BOM_UTF8)
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        data = _recode(data, encoding, file)
     if b"\0" in data:
         line = data.count(b"\n", 0, data.index(b"\0")) + 1
         raise InputError(
@@ -106,7 +104,8 @@ def _evident_encoding(data: bytes) -> str | None:
 
 def _recode(data: bytes, encoding: str | None, file: str) -> bytes:
     try:
-        return data.decode(encoding or "utf-8").encode()
+        text = data.decode(encoding or "utf-8")
+        return data if encoding in (None, "utf-8") else text.encode()
     except LookupError as error:
         raise InputError(
             f"--encoding {encoding} is not a text encoding. Try utf-8, utf-16 or cp1252."

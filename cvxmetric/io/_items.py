@@ -137,7 +137,7 @@ def read_items(
         id=None if id_column is None else table.names[id_column],
         missing=missing,
     )
-    return _finish(table, X, classes, usable, id_column, recipe)
+    return _finish(table, X, classes, usable, id_column, recipe, missing)
 
 
 def apply_recipe(
@@ -187,7 +187,9 @@ def apply_recipe(
     X, gaps = _features(table, list(columns), coded)
     label_column = None if label is None else table.find(label, "--label")
     usable, classes = _usable_and_classes(table, gaps, label_column, missing)
-    return _finish(table, X if usable.all() else X[usable], classes, usable, id_column, recipe)
+    return _finish(
+        table, X if usable.all() else X[usable], classes, usable, id_column, recipe, missing
+    )
 
 
 def _as_list(names: str | Sequence[str] | None) -> list[str]:
@@ -244,7 +246,8 @@ def _usable_and_classes(
 
 
 def _mean(values: np.ndarray) -> float:
-    present = values[~np.isnan(values)]
+    gaps = np.isnan(values)
+    present = values[~gaps] if gaps.any() else values
     if not len(present):
         raise InputError("A column has values only in rows without a label. Name it with --drop.")
     # A constant column must be filled with exactly its value, or rounding would become spread.
@@ -258,8 +261,10 @@ def _finish(
     usable: np.ndarray,
     id_column: int | None,
     recipe: Recipe,
+    missing: str,
 ) -> Items:
-    np.copyto(X, recipe.means, where=np.isnan(X))
+    if missing == "impute":
+        np.copyto(X, recipe.means, where=np.isnan(X))
     if usable[-1] and any(map(is_word, table.samples[0])):
         last = table.text(0)[-1]
         if fold(last).rstrip(":") in _SUMMARIES:

@@ -1,5 +1,6 @@
 """A file as numbered rows of text cells, with its delimiter and decimal mark worked out."""
 
+import codecs
 import csv
 import io
 import os
@@ -76,17 +77,24 @@ class Source:
         self.header = header
         self.array: np.ndarray | None = None
         self.text = b""
+        self.plain_path: str | None = None  # Set if pandas can read `text` from the file itself.
         self.delimiter = ","
         self._decimal = decimal
         self._sheet: list[list[str]] = []
 
-        content = load(path, self.name)
+        content, zipped = load(path, self.name)
         if isinstance(content, np.ndarray):
             self.array = content
         elif content.startswith(ZIP_MAGIC):
             self._sheet = read_sheet(content, None if sheet is None else str(sheet), self.name)
         else:
-            self.text, declared = _without_wrapping(to_utf8(content, encoding, self.name))
+            utf8 = to_utf8(content, encoding, self.name)
+            text = utf8.removeprefix(codecs.BOM_UTF8)
+            text = text.replace(b"\r\n", b"\n") if b"\r" in text else text
+            self.text, declared = _without_wrapping(text.replace(b"\r", b"\n"))
+            unchanged = not zipped and utf8 is content and self.text is text
+            if unchanged and path != "-" and os.path.isfile(path):
+                self.plain_path = os.path.realpath(path)
             stated = declared if delimiter is None else delimiter
             self.delimiter = self._sniff_delimiter(ragged) if stated is None else _checked(stated)
         self.head = _first(self.rows())

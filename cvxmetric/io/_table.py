@@ -1,18 +1,14 @@
-"""A rectangular file as named columns. The head settles its layout; pandas parses the bulk."""
+"""A rectangular file as named columns."""
 
-import csv
-import io
 import re
-import warnings
 from collections.abc import Collection
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from cvxmetric.errors import InputError
+from cvxmetric.io._body import Body, fitted
 from cvxmetric.io._cells import (
-    MISSING,
     bad_number,
     fold_name,
     is_word,
@@ -24,10 +20,6 @@ from cvxmetric.io._cells import (
 )
 from cvxmetric.io._header import HeaderRule, find_layout, ragged_row
 from cvxmetric.io._source import Source
-
-_MISSING_SPELLINGS = sorted({"NaN", *MISSING, *map(str.upper, MISSING)})
-# Older pandas rounds correctly only at a third of the speed, which small files can afford.
-_EXACT_BYTES = 20_000_000
 
 
 class Table:
@@ -41,7 +33,7 @@ class Table:
         if source.array is None:
             layout = find_layout(source, expected, rule)
             header, self._first_line = layout.header, layout.sample[0].line
-            rows = [self._fitted(row.cells, layout.width) for row in layout.sample]
+            rows = [fitted(row.cells, layout.width) for row in layout.sample]
             for row, cells in zip(layout.sample, rows, strict=True):
                 if len(cells) != layout.width:
                     raise ragged_row(source, row, layout.width)
@@ -63,7 +55,7 @@ class Table:
         """The line on which each row starts."""
         if self.source.array is not None:
             return np.arange(1, len(self.source.array) + 1)
-        return self._body[2]
+        return self._body.lines
 
     def place(self, row: int, column: int | None = None) -> str:
         """Where a row or a cell is, for a message."""
@@ -106,12 +98,13 @@ class Table:
         if column not in self._texts:
             if self.source.array is not None:
                 cells = [str(x).removesuffix(".0") for x in self.source.array[:, column].tolist()]
-            elif "_frame" not in vars(self) or column in self._text_columns:
+            elif "_body" not in vars(self) or column in self._text_columns:
                 self._text_columns.add(column)
-                cells = self._frame[column].tolist()
+                cells = self._body.frame[column].tolist()
             else:
-                cells = self._parse({column}, usecols=[column])[column].tolist()
-            cells = [unguard(c) if c[:1] == "'" else c for c in map(str.strip, cells)]
+                cells = self._body.reread_as_text(column)
+            if re.search(r"['\s]", "".join(cells)):
+                cells = [unguard(cell.strip()) for cell in cells]
             self._texts[column] = np.array(cells, dtype=object)
         return self._texts[column]
 
@@ -153,7 +146,7 @@ class Table:
         """The column, if it is already held as numbers."""
         if self.source.array is not None:
             return np.asarray(self.source.array[:, column])
-        series = self._frame[column]
+        series = self._body.frame[column]
         return series.to_numpy() if series.dtype.kind in "iuf" else None
 
     @cached_property
@@ -165,75 +158,8 @@ class Table:
         return _index([fold_name(name) for name in self.names])
 
     @cached_property
-    def _frame(self) -> Any:
-        return self._parse(self._text_columns)
-
-    def _parse(self, text_columns: set[int], usecols: list[int] | None = None) -> Any:
-        import pandas as pd
-
-        text, offset, _ = self._body
-        stream = io.BytesIO(text)
-        stream.seek(offset)
-        exact = len(text) < _EXACT_BYTES or re.search(rb"[.,]0{6}\d{8}", text[:100_000])
-        # A column of mixed types is read again as text, so pandas' warning says nothing new.
-        with warnings.catch_warnings(action="ignore"):
-            return pd.read_csv(
-                stream,
-                sep=self.source.delimiter if text is self.source.text else ",",
-                decimal=self.source.style.decimal,
-                header=None,
-                names=range(self.width),
-                usecols=usecols,
-                dtype=dict.fromkeys(text_columns, object),
-                keep_default_na=False,
-                na_values={
-                    j: _MISSING_SPELLINGS for j in range(self.width) if j not in text_columns
-                },
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                float_precision="round_trip" if exact else None,
-            )
-
-    @cached_property
-    def _body(self) -> tuple[bytes, int, np.ndarray]:
-        """Text with one full record for each row, where they start in it, and their lines."""
-        stream = io.BytesIO(self.source.text)
-        for _ in range(self._first_line - 1):
-            stream.readline()
-        if count := self._count_regular_lines(stream.tell()):
-            return self.source.text, stream.tell(), self._first_line + np.arange(count)
-        tidy, lines = io.StringIO(), []
-        writer = csv.writer(tidy, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        for row in self.source.rows():
-            if row.line >= self._first_line:
-                if len(cells := self._fitted(row.cells, self.width)) != self.width:
-                    raise ragged_row(self.source, row, self.width)
-                writer.writerow(cells)
-                lines.append(row.line)
-        return tidy.getvalue().encode(), 0, np.array(lines)
-
-    def _count_regular_lines(self, offset: int) -> int:
-        """The number of lines, if each is one full row, else 0. pandas would pad a short one."""
-        text, delimiter = self.source.text, self.source.delimiter.encode()
-        if not text or delimiter == b" ":
-            return 0
-        empty_row = re.compile(rb'\n[ \t"%s]*(?:\n|(?<!\n)\Z)' % re.escape(delimiter))
-        if empty_row.search(text, offset):
-            return 0
-        others = bytes(set(range(256)) - set(delimiter + b'"\n'))
-        outline = text.translate(None, others)[len(text[:offset].translate(None, others)) :]
-        if b'"' in outline:
-            # Only quotes around whole cells are sure to mean the same here and to pandas.
-            edge = re.escape(delimiter) + rb"\n"
-            quoted = rb'"(?<![^%s]")[^"\n]*"(?![^%s])' % (edge, edge)
-            outline = re.sub(quoted, b"", text[offset:]).translate(None, others)
-        outline += b"" if text.endswith(b"\n") else b"\n"
-        count = outline.count(b"\n")
-        return count if outline == (delimiter * (self.width - 1) + b"\n") * count else 0
-
-    @staticmethod
-    def _fitted(cells: list[str], width: int) -> list[str]:
-        return cells if any(cells[width:]) else cells[:width]
+    def _body(self) -> Body:
+        return Body(self.source, self._first_line, self.width, self._text_columns)
 
 
 def _index(keys: list[str]) -> dict[str, list[int]]:

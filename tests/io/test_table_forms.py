@@ -184,6 +184,12 @@ def test_fault_is_named_by_line(save, row, message, rows_above):
         read_items(path, drop=["note"])
 
 
+@pytest.mark.parametrize("rows", ['1,"a,b",2\n1,2\n', "1,a\n1,a,2,3\n", "1,a,2,\n1,2\n"])
+def test_short_row_is_not_hidden_by_a_delimiter_elsewhere(save, rows):
+    with pytest.raises(InputError, match="2 cells"):
+        read_items(save("x,note,y\n" + "0.5,a,2\n" * 300 + rows), drop=["note"])
+
+
 def test_line_break_in_a_cell_keeps_line_numbers(save):
     items = read_items(save('id,x\n"a,\nb",1\nc,2\n'), id="id")
     assert list(items.ids) == ["a,\nb", "c"]

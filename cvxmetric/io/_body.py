@@ -1,0 +1,126 @@
+"""Let pandas parse a table's rows, and make sure that it saw one full row on each line."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from cvxmetric.io._cells import MISSING
+from cvxmetric.io._header import ragged_row
+from cvxmetric.io._source import Source
+
+_MISSING_SPELLINGS = sorted({"NaN", *MISSING, *map(str.upper, MISSING)})
+# Before 3.1, pandas rounds correctly only at a third of the speed, which small files can afford.
+_EXACT_BYTES = 20_000_000
+_BLOCK_BYTES = 1 << 18
+
+
+class Body:
+    """The rows of a table as a pandas `frame`, and the `lines` on which they start.
+
+    pandas pads a short row and keeps no line numbers. So a file is given to it as it is only if
+    the result adds up; any other is first checked and rewritten row by row.
+    """
+
+    def __init__(
+        self, source: Source, first_line: int, width: int, text_columns: Collection[int]
+    ) -> None:
+        self._source, self._first_line, self._width = source, first_line, width
+        self._tidy: bytes | None = None
+        if source.text and source.delimiter != " ":
+            try:
+                self.frame = self._parse(text_columns)
+            except ValueError:
+                pass
+            else:
+                if self._adds_up():
+                    self.lines = first_line + np.arange(len(self.frame))
+                    return
+        self._tidy, self.lines = self._rewrite()
+        self.frame = self._parse(text_columns)
+
+    def reread_as_text(self, column: int) -> list[str]:
+        """The cells of a column that `frame` holds as numbers."""
+        return self._parse([column], usecols=[column])[column].tolist()
+
+    def _parse(self, text_columns: Collection[int], usecols: list[int] | None = None) -> Any:
+        import pandas as pd
+
+        source = self._source
+        options: dict[str, Any] = {}
+        file: str | io.BytesIO
+        if self._tidy is None:
+            # Given a path, recent pandas reads on several threads.
+            file = source.plain_path or io.BytesIO(source.text)
+            options = {"sep": source.delimiter, "skiprows": self._first_line - 1}
+        else:
+            file = io.BytesIO(self._tidy)
+        is_old = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+        tiny_numbers = re.search(rb"[.,]0{6}\d{8}", source.text[:100_000])
+        if is_old and (len(source.text) < _EXACT_BYTES or tiny_numbers):
+            options["float_precision"] = "round_trip"
+        columns = range(self._width)
+        # A column of mixed types is read again as text, so pandas' warning says nothing new.
+        with warnings.catch_warnings(action="ignore"):
+            return pd.read_csv(
+                file,
+                compression=None,
+                decimal=source.style.decimal,
+                header=None,
+                names=columns,
+                usecols=usecols,
+                dtype=dict.fromkeys(text_columns, object),
+                keep_default_na=False,
+                na_values={j: _MISSING_SPELLINGS for j in columns if j not in text_columns},
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                **options,
+            )
+
+    def _adds_up(self) -> bool:
+        """Whether the file has as many lines and delimiters as `frame` needs, and no empty row."""
+        text, delimiter, frame = self._source.text, self._source.delimiter, self.frame
+        stream = io.BytesIO(text)
+        for _ in range(self._first_line - 1):
+            stream.readline()
+        data = np.frombuffer(text, np.uint8, offset=stream.tell())
+        lines, delimiters = int(not text.endswith(b"\n")), 0
+        for start in range(0, len(data), _BLOCK_BYTES):
+            block = data[start : start + _BLOCK_BYTES]
+            lines += int(np.count_nonzero(block == ord("\n")))
+            delimiters += int(np.count_nonzero(block == ord(delimiter)))
+        if b'"' in text:
+            texts = frame.select_dtypes(exclude="number")
+            delimiters -= sum("".join(map(str, texts[j].tolist())).count(delimiter) for j in texts)
+        if lines != len(frame) or delimiters != lines * (self._width - 1):
+            return False
+        blank = np.ones(lines, dtype=bool)
+        for j in sorted(frame, key=lambda j: frame[j].dtype.kind not in "iuf"):
+            cells = frame[j].to_numpy()
+            if cells.dtype.kind in "iuf":
+                blank &= np.isnan(cells)
+            else:
+                blank[blank] = [cell != cell or not str(cell).strip() for cell in cells[blank]]
+            if not blank.any():
+                return True
+        return False
+
+    def _rewrite(self) -> tuple[bytes, np.ndarray]:
+        tidy, lines = io.StringIO(), []
+        writer = csv.writer(tidy, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        for row in self._source.rows():
+            if row.line >= self._first_line:
+                if len(cells := fitted(row.cells, self._width)) != self._width:
+                    raise ragged_row(self._source, row, self._width)
+                writer.writerow(cells)
+                lines.append(row.line)
+        return tidy.getvalue().encode(), np.array(lines)
+
+
+def fitted(cells: list[str], width: int) -> list[str]:
+    """A row without the empty cells that it has beyond the table's width."""
+    return cells if any(cells[width:]) else cells[:width]
