@@ -1,0 +1,50 @@
+"""Classical multidimensional scaling."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from cvxmetric._arrays import as_count, require_choice
+from cvxmetric.model.spectral.centring import CORRECTIONS
+from cvxmetric.model.spectral.distances import as_distances
+from cvxmetric.model.spectral.strain import StrainProblem
+
+
+def mds(
+    D: ArrayLike,
+    n_components: int = 2,
+    correction: str | None = None,
+    *,
+    missing: str = "refuse",
+    ids: Sequence[Any] | None = None,
+) -> StrainProblem:
+    r"""Find coordinates whose inner products best match those that the distances imply.
+
+    .. math:: \min_Y \|B - Y Y^T\|_F^2, \qquad B = -\tfrac12 J (D \circ D) J,
+              \qquad J = I - \tfrac1n \mathbf{1} \mathbf{1}^T
+
+    Parameters
+    ----------
+    D : array_like of shape (n, n)
+        Distances, not squared. A data frame's labels name the points.
+    n_components : int
+        The number of coordinates, k.
+    correction : {"lingoes", "cailliez"}, optional
+        Make D Euclidean first, with the least constant c that does so: Lingoes adds 2c to each
+        squared distance, and Cailliez adds c to each distance.
+    missing : {"refuse", "complete"}
+        ``"complete"`` estimates NaN cells by a semidefinite program, for up to 100 points.
+    ids : sequence, optional
+        The points' names, kept as text.
+
+    Returns
+    -------
+    SpectralProblem
+        The unsolved problem, for `cvxmetric.solve`.
+    """
+    require_choice(correction, CORRECTIONS, "correction")
+    require_choice(missing, ["refuse", "complete"], "missing")
+    distances, names = as_distances(D, ids, allow_missing=missing == "complete")
+    k = as_count(n_components, "n_components", len(distances))
+    return StrainProblem(distances=distances, ids=names, n_components=k, correction=correction)

@@ -1,0 +1,109 @@
+"""The proofs for LDA and MDS. They trust no solver, and hold for any answer and any weights.
+
+Small residuals show that vectors are eigenvectors, but not that their eigenvalues are the largest.
+So each proof also puts a ceiling on what is left of the spectrum once the weights are taken out.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cvxmetric._arrays import Array, as_points
+from cvxmetric.errors import InputError
+from cvxmetric.evidence.blocks import even_cuts
+from cvxmetric.model.certificate import INFEASIBLE, OPTIMAL, UNPROVEN, Certificate
+from cvxmetric.model.spectral.centring import rounding
+from cvxmetric.model.spectral.scatter import Scatters
+
+# U' S_W U may exceed the identity by this much.
+_FEASIBLE = 1e-7
+# A relative tolerance needs a floor where the strain is 0: this share of ||B||^2.
+_SMALLEST_STRAIN = 1e-6
+
+
+def check_directions(scatters: Scatters, L: Array, F: Array, tol: float) -> Certificate:
+    """Judge the directions U = L' by the dual matrix Z = S_W F'F S_W.
+
+    If S_B - Z <= t S_W with t >= 0, then tr(U' S_B U) <= k t + tr(F S_W F') for every U with
+    k columns and U' S_W U <= I.
+    """
+    objective = float(np.square(scatters.between @ L.T).sum())
+    H, dual = scatters.white_between, F @ scatters.root.T
+    # H'H - dual'dual has low rank, so its eigenvalues are those of a small matrix.
+    R = np.linalg.qr(np.vstack([H, dual]).T, "r")
+    signs = np.r_[np.ones(len(H)), -np.ones(len(dual))]
+    ceiling = max(np.linalg.eigvalsh(R * signs @ R.T)[-1], 0.0)
+    bound = float(len(F) * ceiling + np.square(dual).sum())
+    if not (stretch := np.linalg.norm(scatters.root @ L.T, 2) ** 2) <= 1 + _FEASIBLE:
+        note = f"U' S_W U has the eigenvalue {stretch:.9g}, and may have none above 1."
+        return Certificate(INFEASIBLE, objective, bound, F, tol=tol, note=note)
+    return _verdict(objective, bound, F, tol, objective)
+
+
+def check_coordinates(B: Array, Y: Array, V: Array, tol: float) -> Certificate:
+    """Judge the coordinates Y by the bound that the span of V proves."""
+    strain = _squared_distance(B, Y, Y)
+    floor = _SMALLEST_STRAIN * float(np.linalg.norm(B)) ** 2
+    return _verdict(strain, _least_strain(B, V), V, tol, max(strain, floor))
+
+
+def _least_strain(B: Array, V: Array) -> float:
+    """A lower bound on ||B||^2 less the squares of B's k largest positive eigenvalues.
+
+    In a basis that starts with V, B is [[T, R'], [R, C]]. For any gap > 0 that is at most
+    diag(T + |R|^2 / gap, C + gap), whose eigenvalues follow from T's and a ceiling on C's.
+    """
+    V = np.linalg.qr(V).Q
+    image = B @ V
+    T = V.T @ image
+    values, residual = np.linalg.eigvalsh(T), float(np.linalg.norm(image - V @ T))
+    half = image - V @ T / 2
+    left, right = np.hstack([V, half]), np.hstack([half, V])  # C = B - left @ right.T
+    rest = _squared_distance(B, left, right)
+
+    ceiling, last = np.sqrt(rest), max(values[0], 0.0)
+    if ceiling > last and residual < 1e-3 * values[-1]:  # rougher vectors could prove little
+        slack = rounding(B)
+        # Just under the k-th eigenvalue; failing that, just over it, for the next may tie with it.
+        levels = (last - np.sqrt(residual * last), last + residual + slack)
+        ceiling = next((t + slack for t in levels if _is_below(B, left, right, t)), ceiling)
+    gap = max(last - ceiling, residual)
+    largest = np.maximum(values + (residual * (residual / gap) if gap else 0.0), ceiling + gap)
+    return max(float(rest + 2 * residual**2 - (largest - values) @ (largest + values)), 0.0)
+
+
+def _is_below(B: Array, left: Array, right: Array, level: float) -> bool:
+    """Whether B - left @ right.T < level * I, by a Cholesky factorisation."""
+    from scipy.linalg.lapack import dpotrf
+
+    room = left @ right.T
+    room -= B
+    room[np.diag_indices(len(B))] += level
+    return dpotrf(room.T, lower=True, overwrite_a=True, clean=False)[1] == 0
+
+
+def _squared_distance(B: Array, left: Array, right: Array) -> float:
+    """||B - left @ right.T||^2, cell by cell so that a small distance keeps its digits."""
+    cuts = even_cuts(len(B), max(2**16 // len(B), 8))
+    differences = (B[a:b] - left[a:b] @ right.T for a, b in cuts)
+    return float(sum(np.einsum("ij,ij->", rows, rows) for rows in differences))
+
+
+def _verdict(
+    objective: float, bound: float, weights: Array, tol: float, size: float
+) -> Certificate:
+    proved = np.isfinite(objective) and abs(objective - bound) <= tol * size
+    return Certificate(OPTIMAL if proved else UNPROVEN, objective, bound, weights, tol=tol)
+
+
+def as_factor(value: Any, what: str, rows: Sequence[int], columns: Sequence[int]) -> Array:
+    """A finite matrix with one of these numbers of rows and of columns."""
+    matrix = np.asarray(as_points(value, what)[0], float)
+    if len(matrix) not in rows or matrix.shape[1] not in columns:
+        raise InputError(
+            f"{what} has shape {matrix.shape}. Pass one of shape {(rows[-1], columns[-1])}."
+        )
+    if np.abs(matrix).max() > 1e130:
+        raise InputError(f"{what} has entries too large to square. Pass it in the data's units.")
+    return matrix

@@ -1,0 +1,142 @@
+"""Check a matrix of distances, and name its points."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cvxmetric._arrays import Array, Names, as_numbers
+from cvxmetric.errors import InputError, TooLargeError
+from cvxmetric.evidence.blocks import even_cuts
+from cvxmetric.model.memory import require_memory
+
+MOST_POINTS_TO_COMPLETE = 100
+
+# Mirrored cells may differ by the first share of their own size plus the second of the largest.
+_ASYMMETRY = 1e-6
+_ROUNDING = 1e-10
+# The root of a rounding error in a squared distance.
+_DIAGONAL = 1e-7
+# Outside this range, fourth powers of distances leave float64.
+_RANGE = (1e-60, 1e60)
+
+
+def as_distances(D: Any, ids: Sequence[Any] | None, allow_missing: bool) -> tuple[Array, Names]:
+    """A read-only symmetric copy with a zero diagonal, and the points' names if they have any."""
+    matrix = as_numbers(D, "D")
+    if matrix.ndim != 2 or not 2 <= len(matrix) == matrix.shape[1]:
+        raise InputError(
+            f"D has shape {matrix.shape}. Pass a square matrix of distances between 2 points or "
+            "more; for a table of features, that is scipy's squareform(pdist(X))."
+        )
+    n = len(matrix)
+    require_memory(24 * n**2, f"MDS of {n:,} points", "Embed a sample, then use fit.place.")
+    matrix, names = _named(D, matrix)
+    names = names if ids is None else _as_ids(ids, n, "ids")
+    if np.isnan(lowest := float(matrix.min())):
+        matrix = _with_gaps(matrix, names, allow_missing)
+        lowest = float(np.nanmin(matrix))
+    largest = float(np.fmax.reduce(matrix, axis=None))
+    if largest == np.inf or lowest < -_ROUNDING * largest:
+        i, j = np.argwhere((matrix == np.inf) if largest == np.inf else (matrix == lowest))[0]
+        raise InputError(f"{_cell(i, j, names)} is {matrix[i, j]}. Pass finite distances >= 0.")
+    if not _RANGE[0] < largest < _RANGE[1]:
+        raise InputError(
+            f"The largest distance is {largest:g}. Pass points that differ, in a unit that puts "
+            f"it between {_RANGE[0]:g} and {_RANGE[1]:g}."
+        )
+    if (diagonal := matrix.diagonal())[i := diagonal.argmax()] > _DIAGONAL * largest:
+        raise InputError(
+            f"{_cell(i, i, names)} is {diagonal[i]}, but a point is at distance 0 from itself. "
+            "If D holds similarities, convert them to distances."
+        )
+    return _symmetric(matrix, names, _ROUNDING * largest), names
+
+
+def _named(D: Any, matrix: Array) -> tuple[Array, Names]:
+    """A data frame's labels, with the columns put in the order of the rows."""
+    if not hasattr(D, "columns"):
+        return matrix, None
+    n = len(matrix)
+    numbered = _as_ids(range(n), n, "")
+    rows = _as_ids(getattr(D, "index", numbered), n, "D's index")
+    columns = _as_ids(D.columns, n, "D's header")
+    if rows == columns:
+        return matrix, None if rows == numbered else rows
+    if set(rows) == set(columns):
+        position = {name: j for j, name in enumerate(columns)}
+        return matrix[:, [position[name] for name in rows]], rows
+    if numbered in (rows, columns):
+        return matrix, columns if rows == numbered else rows
+    lone = min(set(rows) - set(columns))
+    raise InputError(
+        f"D has a row {lone!r} and no such column. Give rows and columns the same names, "
+        "or pass D.to_numpy() if they are in the same order."
+    )
+
+
+def _as_ids(labels: Any, n: int, what: str) -> tuple[str, ...]:
+    ids = tuple(map(str, labels)) if np.iterable(labels) and not isinstance(labels, str) else ()
+    if len(ids) != n:
+        raise InputError(f"{what} has {len(ids)} names. Pass one for each of {n} points.")
+    name, count = Counter(ids).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{what} has {name!r} {count} times. Give each point its own name.")
+    return ids
+
+
+def _with_gaps(matrix: Array, names: Names, allowed: bool) -> Array:
+    """Fill each gap from its mirror, and refuse gaps that cannot or may not be completed."""
+    from scipy.sparse.csgraph import connected_components
+
+    if not allowed:
+        i, j = np.unravel_index(np.isnan(matrix).argmax(), matrix.shape)
+        raise InputError(
+            f"{_cell(i, j, names)} is missing. Fill it in, drop one of the points, or pass "
+            "missing='complete' to estimate it from the other distances."
+        )
+    matrix = np.where(np.isnan(matrix), matrix.T, matrix)
+    np.fill_diagonal(matrix, np.nan_to_num(matrix.diagonal()))
+    if np.isnan(matrix).any() and len(matrix) > MOST_POINTS_TO_COMPLETE:
+        raise TooLargeError(
+            f"Missing distances are completed for up to {MOST_POINTS_TO_COMPLETE} points, and D "
+            f"has {len(matrix):,}. Drop the points that have gaps, or fill the gaps in."
+        )
+    _, part = connected_components(~np.isnan(matrix), directed=False)
+    if part.any():
+        raise InputError(
+            f"{_cell(0, part.argmax(), names)} is missing, and no chain of known distances joins "
+            "those two points. Give a distance between their groups, or embed each group alone."
+        )
+    return matrix
+
+
+def _symmetric(matrix: Array, names: Names, rounding: float) -> Array:
+    result = np.empty(matrix.shape)
+    for rows, columns in _upper_tiles(len(matrix)):
+        upper = np.asarray(matrix[rows, columns], float)
+        lower = np.array(matrix[columns, rows].T, float, order="C")
+        if not np.array_equal(upper, lower):
+            wrong = np.abs(upper - lower) > _ASYMMETRY * upper + rounding
+            if wrong.any():
+                i, j = np.argwhere(wrong)[0] + (rows.start, columns.start)
+                raise InputError(
+                    f"D is not symmetric: {_cell(i, j, names)} is {matrix[i, j]} and "
+                    f"{_cell(j, i, names)} is {matrix[j, i]}. Correct one, or pass (D + D.T) / 2."
+                )
+            lower = (upper + lower) / 2
+        result[rows, columns], result[columns, rows] = lower, lower.T
+    np.fill_diagonal(result, 0)
+    result.flags.writeable = False
+    return result
+
+
+def _upper_tiles(n: int) -> Iterator[tuple[slice, slice]]:
+    """Tiles small enough to be transposed in cache."""
+    cuts = [slice(*cut) for cut in even_cuts(n, 200)]
+    return ((rows, columns) for i, rows in enumerate(cuts) for columns in cuts[i:])
+
+
+def _cell(i: Any, j: Any, names: Names) -> str:
+    return f"D[{names[i]!r}, {names[j]!r}]" if names else f"D[{i}, {j}]"

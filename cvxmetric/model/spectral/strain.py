@@ -1,0 +1,80 @@
+"""The problem of classical multidimensional scaling."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cvxmetric._arrays import Array, Names
+from cvxmetric.errors import InputError
+from cvxmetric.model.certificate import Certificate
+from cvxmetric.model.spectral.centring import additive_constant, inner_products, rounding
+from cvxmetric.model.spectral.check import as_factor, check_coordinates
+from cvxmetric.model.spectral.problem import SpectralProblem
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class StrainProblem(SpectralProblem):
+    """The problem that `cvxmetric.mds` states. `distances` has NaN for each that is missing."""
+
+    name = "mds"
+    formula = "minimise ||B - YY'||_F^2 over n x k matrices Y, where B = -J (D * D) J / 2"
+    reason = (
+        "Without the limit on the rank of G = YY', this is the projection of B on the cone of "
+        "semidefinite matrices, which is convex. The limit is not convex, but the optimum under "
+        "it is known: keep the k largest eigenvalues of that projection."
+    )
+
+    distances: Array
+    ids: Names
+    correction: str | None
+
+    @cached_property
+    def n_missing(self) -> int:
+        """The number of pairs whose distance is missing."""
+        return int(np.count_nonzero(np.isnan(self.distances))) // 2
+
+    @cached_property
+    def constant(self) -> float:
+        """The correction's additive constant; 0 if there is none."""
+        if self.n_missing:
+            raise InputError(
+                "This problem has missing distances. Solve it first: fit.problem is the same "
+                "problem with them filled in."
+            )
+        return additive_constant(self.distances, self.correction)
+
+    @cached_property
+    def gram(self) -> Array:
+        """B: the inner products that the corrected distances imply."""
+        B = inner_products(self.distances, self.correction, self.constant)
+        B.flags.writeable = False
+        return B
+
+    @cached_property
+    def spectrum(self) -> Array:
+        """All n eigenvalues of B, descending, with those that are only rounding set to 0."""
+        values = np.linalg.eigvalsh(self.gram)[::-1]
+        return np.where(np.abs(values) > rounding(self.gram), values, 0.0)
+
+    def to_cvxpy(self) -> Any:
+        """State the projection of B on the semidefinite cone, which has no limit on the rank.
+
+        ``var_dict["G"]`` is the projection. Its k largest eigenpairs give the embedding.
+        """
+        from cvxmetric.model.spectral.program import projection
+
+        return projection(self.gram)
+
+    def check(self, answer: ArrayLike, weights: ArrayLike, *, tol: float = 1e-6) -> Certificate:
+        """Judge coordinates in at most k dimensions, with a row for each point in D's order."""
+        n, k = len(self.distances), self.n_components
+        Y = as_factor(answer, "answer", rows=[n], columns=range(1, k + 1))
+        V = as_factor(weights, "weights", rows=[n], columns=[k])
+        with np.errstate(over="ignore", invalid="ignore"):
+            return check_coordinates(self.gram, Y, V, tol)
+
+    def __repr__(self) -> str:
+        return f"<Problem mds: {len(self.distances):,} points, k = {self.n_components}>"

@@ -1,0 +1,179 @@
+"""Solve LDA and MDS, from eigenvectors or through their convex twins, and certify the answer.
+
+Either route only proposes a subspace. The answer within it and its proof are the same for both.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cvxmetric._arrays import Array
+from cvxmetric.errors import warn
+from cvxmetric.metric import Metric, with_fixed_signs
+from cvxmetric.model.spectral import SpectralProblem
+from cvxmetric.model.spectral.centring import rounding
+from cvxmetric.model.spectral.discriminant import DiscriminantProblem
+from cvxmetric.model.spectral.strain import StrainProblem
+from cvxmetric.results.discriminant import DiscriminantFit
+from cvxmetric.results.embedding import EmbeddingFit
+from cvxmetric.results.result import Result
+from cvxmetric.solvers import eigen
+from cvxmetric.solvers.monitor import Monitor
+
+AnyFit = TypeVar("AnyFit", bound=Result)
+
+_NATIVE = "native"
+_ACCURACIES = (1e-8, 1e-10, 1e-12)
+# A ratio of variances below this share of the largest is taken for 0.
+_NO_SEPARATION = 1e-20
+# A negative eigenvalue of this share of the largest is more than rounded input would explain.
+_NOT_EUCLIDEAN = 0.01
+
+
+def solve_spectral(problem: SpectralProblem, solver: str, tol: float, monitor: Monitor) -> Result:
+    """Solve by the named route, of which "auto" is the native one."""
+    solver = _NATIVE if solver == "auto" else solver.lower()
+    fit: Result
+    if isinstance(problem, DiscriminantProblem):
+        fit = _solve_lda(problem, solver, tol, monitor)
+    else:
+        assert isinstance(problem, StrainProblem)
+        fit = _solve_mds(problem, solver, tol, monitor)
+    return replace(fit, seconds=monitor.seconds, history=tuple(monitor.history))
+
+
+def _solve_lda(problem: DiscriminantProblem, solver: str, tol: float, monitor: Monitor) -> Result:
+    H, k = problem.scatters.white_between, problem.n_components
+    spans: Iterable[Array]
+    if solver == _NATIVE:
+        spans = [np.linalg.svd(H, full_matrices=False).Vh[:k].T]
+    else:
+        from cvxmetric.model.spectral.program import fantope
+
+        spans = _conic_spans(fantope(H / (np.linalg.norm(H) or 1.0), k), k, solver, monitor)
+    fit = _first_proved(map(partial(_directions, problem, solver, tol), spans), monitor)
+    if fit.certificate.proved and (rank := np.count_nonzero(fit.eigenvalues)) < k:
+        warn(
+            f"The between-class scatter has rank {rank}, so only {rank} of the {k} components "
+            "separate the class means. The others have the eigenvalue 0."
+            + f" Pass n_components={rank}."
+            * bool(rank)
+        )
+    return fit
+
+
+def _directions(
+    problem: DiscriminantProblem, solver: str, tol: float, span: Array
+) -> DiscriminantFit:
+    scatters, k = problem.scatters, problem.n_components
+    H = scatters.white_between
+    _, singular, turn = np.linalg.svd(H @ span, full_matrices=False)
+    # Rows stay 0 if the data vary in fewer than k directions.
+    L, values = np.zeros((k, problem.rows.n_features)), np.zeros(k)
+    L[: len(turn)], values[: len(turn)] = turn @ span.T @ scatters.basis.T, singular**2
+    L = with_fixed_signs(L, scatters.unit)
+    values[values <= _NO_SEPARATION * values[0]] = 0
+    return DiscriminantFit(
+        certificate=problem.check(L, np.sqrt(values - values[-1])[:, None] * L, tol=tol),
+        method=problem.name,
+        solver=solver,
+        problem=problem,
+        metric=Metric.from_components(L, feature_names=problem.rows.names),
+        eigenvalues=values,
+        explained_ratios=values / (np.square(H).sum() or 1.0),
+        shrinkage=scatters.shrinkage,
+    )
+
+
+def _solve_mds(problem: StrainProblem, solver: str, tol: float, monitor: Monitor) -> Result:
+    if n_missing := problem.n_missing:
+        from cvxmetric.solvers.completion import complete
+
+        problem = complete(problem, None if solver == _NATIVE else solver, monitor)
+    B, k = problem.gram, problem.n_components
+    if solver == _NATIVE:
+        spans = eigen.leading_vectors(B, k, monitor)
+    else:
+        from cvxmetric.model.spectral.program import projection
+
+        spans = _conic_spans(projection(B / np.linalg.norm(B)), k, solver, monitor)
+    fit = _first_proved(map(partial(_coordinates, problem, solver, tol), spans), monitor)
+    if fit.certificate.proved:
+        _warn_of_geometry(fit, monitor)
+    if n_missing:
+        note = f"The proof takes as given the {n_missing} distance(s) that were estimated."
+        return _noting(fit, note)
+    return fit
+
+
+def _coordinates(problem: StrainProblem, solver: str, tol: float, span: Array) -> EmbeddingFit:
+    B, k = problem.gram, problem.n_components
+    values, vectors = eigen.ritz_pairs(B, span)
+    values = np.where(np.abs(values) > rounding(B), values, 0.0)[:k]
+    vectors = with_fixed_signs(vectors[:, :k].T, np.ones(len(B))).T
+    embedding = np.ascontiguousarray(vectors * np.sqrt(values.clip(0)) + 0.0)
+    return EmbeddingFit(
+        certificate=problem.check(embedding, vectors, tol=tol),
+        method=problem.name,
+        solver=solver,
+        problem=problem,
+        embedding=embedding,
+        eigenvalues=values,
+        ids=problem.ids,
+        correction=problem.correction,
+        constant=problem.constant,
+        _squared_radii=B.diagonal().copy(),
+    )
+
+
+def _warn_of_geometry(fit: EmbeddingFit, monitor: Monitor) -> None:
+    lowest = 0.0 if fit.correction else eigen.lowest_value(fit.problem.gram, monitor)
+    rank, k = np.count_nonzero(fit.eigenvalues > 0), len(fit.eigenvalues)
+    if -lowest > _NOT_EUCLIDEAN * fit.eigenvalues[0]:
+        warn(
+            f"The distances are not Euclidean: they give the negative eigenvalue {lowest:.3g}, "
+            f"against a largest of {fit.eigenvalues[0]:.3g}, so no embedding reproduces them. "
+            "Accept the approximation, or pass correction='cailliez' or 'lingoes'."
+        )
+    if rank < k:
+        warn(
+            f"Only {rank} of the {k} largest eigenvalues are positive, so the embedding has rank "
+            f"{rank} and its other axes are 0. Pass n_components={rank}."
+        )
+
+
+def _conic_spans(program: Any, k: int, solver: str, monitor: Monitor) -> Iterator[Array]:
+    """The leading eigenvectors of the program's one variable, solved ever more tightly."""
+    from cvxmetric.solvers import backend
+
+    (variable,) = program.variables()
+    for accuracy in _ACCURACIES:
+        backend.run(program, solver, accuracy, monitor.seconds_left)
+        solved = variable.value is not None and np.isfinite(variable.value).all()
+        yield np.linalg.eigh(variable.value if solved else np.eye(variable.shape[0]))[1][:, -k:]
+
+
+def _first_proved(attempts: Iterable[AnyFit], monitor: Monitor) -> AnyFit:
+    """Stop at a proof or at the time limit; without a proof, keep the smallest gap."""
+    failed = []
+    for fit in attempts:
+        proof = fit.certificate
+        monitor.record(proof.objective, proof.gap, proof.tol * proof.objective)
+        if proof.proved:
+            return fit
+        failed.append(fit)
+        if monitor.out_of_time:
+            break
+    best = min(failed, key=lambda fit: fit.certificate.gap)
+    if monitor.out_of_time:
+        return _noting(best, "The time limit passed before the gap closed. Raise time_limit.")
+    cure = "Raise tol." if best.solver == _NATIVE else "Raise tol, or use solver='native'."
+    return _noting(best, f"The gap did not close at the solver's best accuracy. {cure}")
+
+
+def _noting(fit: AnyFit, note: str) -> AnyFit:
+    note = f"{fit.certificate.note} {note}".strip()
+    return replace(fit, certificate=replace(fit.certificate, note=note))
