@@ -43,9 +43,9 @@ class Body:
         self._tidy, self.lines = self._rewrite()
         self.frame = self._parse(text_columns)
 
-    def reread_as_text(self, column: int) -> list[str]:
+    def reread_as_text(self, column: int) -> np.ndarray:
         """The cells of a column that `frame` holds as numbers."""
-        return self._parse([column], usecols=[column])[column].tolist()
+        return self._parse([column], usecols=[column])[column].to_numpy()
 
     def _parse(self, text_columns: Collection[int], usecols: list[int] | None = None) -> Any:
         import pandas as pd
@@ -76,7 +76,7 @@ class Body:
                 dtype=dict.fromkeys(text_columns, object),
                 keep_default_na=False,
                 na_values={j: _MISSING_SPELLINGS for j in columns if j not in text_columns},
-                skipinitialspace=True,
+                skipinitialspace=b'"' in source.text or b" " in source.text[-10_000:],
                 skip_blank_lines=False,
                 **options,
             )

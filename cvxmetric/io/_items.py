@@ -246,10 +246,14 @@ def _usable_and_classes(
 
 
 def _mean(values: np.ndarray) -> float:
-    gaps = np.isnan(values)
-    present = values[~gaps] if gaps.any() else values
+    with np.errstate(all="ignore"):
+        mean = float(values.mean())
+    if np.isfinite(mean) and values[0] != values[-1]:
+        return mean
+    present = values[~np.isnan(values)]
     if not len(present):
         raise InputError("A column has values only in rows without a label. Name it with --drop.")
+    # This sum cannot overflow.
     # A constant column must be filled with exactly its value, or rounding would become spread.
     return float(np.clip((present / len(present)).sum(), present.min(), present.max()))
 

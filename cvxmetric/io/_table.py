@@ -97,15 +97,17 @@ class Table:
         """A column as it is written, without surrounding spaces."""
         if column not in self._texts:
             if self.source.array is not None:
-                cells = [str(x).removesuffix(".0") for x in self.source.array[:, column].tolist()]
+                numbers = self.source.array[:, column].tolist()
+                cells = np.array([str(x).removesuffix(".0") for x in numbers], dtype=object)
             elif "_body" not in vars(self) or column in self._text_columns:
                 self._text_columns.add(column)
-                cells = self._body.frame[column].tolist()
+                cells = self._body.frame[column].to_numpy()
             else:
                 cells = self._body.reread_as_text(column)
-            if re.search(r"['\s]", "".join(cells)):
-                cells = [unguard(cell.strip()) for cell in cells]
-            self._texts[column] = np.array(cells, dtype=object)
+            joined = "".join(cells.tolist())
+            if "'" in joined or joined.split(maxsplit=1) != [joined]:
+                cells = np.array([unguard(cell.strip()) for cell in cells], dtype=object)
+            self._texts[column] = cells
         return self._texts[column]
 
     def distinct(self, column: int) -> tuple[np.ndarray, list[str]]:
@@ -126,7 +128,7 @@ class Table:
     def is_numeric(self, column: int) -> bool:
         """Whether at least half of a column's values are numbers."""
         if (parsed := self._parsed(column)) is not None:
-            return not np.isnan(parsed).all()
+            return not (np.isnan(parsed[0]) and np.isnan(parsed).all())
         cells = self.text(column)
         return mostly_numeric(cells[:: 1 + len(cells) // 5000])
 
