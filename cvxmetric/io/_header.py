@@ -45,7 +45,9 @@ def find_layout(source: Source, expected: Collection[str], rule: HeaderRule | No
             "give --no-header."
         )
     if len(names) != width:
-        raise ragged_row(source, next(r for r in below if len(r.cells) == width), len(cells))
+        if odd := [row for row in below if len(row.cells) != len(cells)]:
+            raise ragged_row(source, odd[0], len(cells))
+        raise ragged_row(source, first, width)
     return Layout(names, width, below)
 
 

@@ -206,6 +206,7 @@ def test_unquoted_decimal_commas_do_not_pass_for_row_names(save):
     [
         (b"", {}, "is empty"),
         ("x,y\n", {}, "no rows"),
+        ("A,\n,5\nA,C,4\n1e999B\t", {"decimal": ","}, "line 4: 1 cells"),
         (gzip.compress(CLEAN.encode())[:-9], {}, "cut-off gzip"),
         (b"PK\x03\x04rest", {}, "not a readable xlsx"),
         (b"\xd0\xcf\x11\xe0", {}, "old or password"),
