@@ -107,7 +107,7 @@ class Evidence(ABC):
         return measure(blocks, self._scale, np.finfo(float).eps * size)
 
     def _covariance(self, L: Array) -> Array:
-        """The covariance of the training points under L, or of the differences, up to a factor."""
+        """The covariance of the training points under L, or of the differences."""
         if not self._tables:
             image = self._spread.root @ L.T
             return image.T @ image
@@ -115,7 +115,7 @@ class Evidence(ABC):
 
         def scatter(rows: Array) -> Array:
             image = (rows - centre) @ L.T
-            return image.T @ image
+            return image.T @ image / sum(map(len, self._tables))
 
         pieces = (table[a:b] for table in self._tables for a, b in row_cuts(*table.shape))
         return Blocks.of(pieces).map(scatter).sum()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,7 @@ class Block:
             return np.full(n_groups, values.sum())
         return np.bincount(self.groups, values.ravel(), n_groups)
 
-    def take(self, rows: Array) -> "Block":
+    def take(self, rows: Any) -> "Block":
         """The comparisons at these positions in the block."""
         groups = None if self.groups is None else self.groups[rows]
         return Block(self.start, self.z[:, :, rows], self.signs[:, rows], self.share[rows], groups)

@@ -141,6 +141,10 @@ class Impostors(Evidence):
             [np.c_[np.repeat(rows, t.shape[1]), t.ravel()] for rows, t in self._classes]
         )
 
+    def target_differences(self) -> Array:
+        """The difference between each point and each of its targets."""
+        return differences(self._tables[0], *self.targets.T).T
+
     @cached_property
     def _layout(self) -> list[tuple[int, int, Array, Array]]:
         layout, start = [], 0

@@ -31,6 +31,8 @@ from cvxmetric.evidence.sampling import draw_pairs
 from cvxmetric.evidence.spread import Spread
 from cvxmetric.evidence.threads import parallel
 
+_QUANTILE_SAMPLE = 100_000
+
 
 @dataclass(frozen=True)
 class Census:
@@ -193,6 +195,18 @@ class Pairs(Evidence):
                 lambda block: replace(block, share=block.share * (block.signs[0] < 0))
             )
         )
+
+    def _quantiles(self, L: Array, levels: list[float]) -> Any:
+        """Quantiles of the positive squared distances under L, from a bounded sample."""
+        step = len(self) // _QUANTILE_SAMPLE + 1
+
+        def sample(block: Block) -> Array:
+            block = block.take(slice(None, None, step))
+            return np.stack([block.project(L.T).lengths()[0], block.share])
+
+        q, weights = np.hstack(self._blocks().map(sample).collect())
+        found = np.quantile(q[q > 0], levels, weights=weights[q > 0], method="inverted_cdf")
+        return tuple(found.tolist())
 
     def _reweighted(self, weights: Any) -> "Pairs":
         pairs = copy.copy(self)

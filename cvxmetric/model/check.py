@@ -41,12 +41,18 @@ class Minorant:
     h_size: Array
 
 
-def check(
-    problem: Problem, point: Point, weights: Any, tol: float, multipliers: Sequence[Any] = ()
-) -> Certificate:
-    """Judge a point by its objective, its feasibility and the bound that the weights prove."""
-    value, all_right = evaluate(problem, point)
-    bound = lower_bound(problem, weights, point, multipliers)
+@dataclass(frozen=True)
+class Proof:
+    """A bound on the minimised objective, and the dual variables that `prove` got it from."""
+
+    bound: float
+    weights: Any
+    multipliers: tuple[Any, ...] = ()
+
+
+def judge(problem: Problem, point: Point, proof: Proof, tol: float) -> Certificate:
+    """Judge a point by its feasibility, and by its objective against a proved bound."""
+    (value, all_right), bound = evaluate(problem, point), proof.bound
     missed = [name for name, size in violations(problem, point).items() if not size <= FEASIBLE]
     status, note = UNPROVEN, ""
     if missed:
@@ -57,7 +63,7 @@ def check(
         status = OPTIMAL
     value, bound = problem._sense * value + 0.0, problem._sense * bound + 0.0
     return Certificate(
-        status, value, bound, weights, tol=tol, multipliers=tuple(multipliers), note=note
+        status, value, bound, proof.weights, tol=tol, multipliers=proof.multipliers, note=note
     )
 
 
@@ -87,9 +93,9 @@ def budget_spent(problem: Problem, point: Point) -> float:
     return float(np.trace(problem.budget.matrix(problem._frame(point.factor.T))))
 
 
-def lower_bound(
+def prove(
     problem: Problem, weights: Any, point: Point | None = None, multipliers: Sequence[Any] = ()
-) -> float:
+) -> Proof:
     """The bound that weights prove on the minimised objective; -inf if they prove none.
 
     The point only says where to linearise any constraint that is not affine.
@@ -100,13 +106,14 @@ def lower_bound(
     Q = frame.restrict(frame.basis.T @ added.matrix @ frame.basis)
     G, h = below.G + P + Q, below.h + added.thresholds
     if not (np.isfinite(G).all() and (h >= -ROUNDING * below.h_size).all()):
-        return -np.inf
-    if closing := problem.budget or problem._curved:
+        lowest = -np.inf
+    elif closing := problem.budget or problem._curved:
         lowest = closing.lowest(G, frame)
     else:
         size = below.G_size + np.abs(np.diag(P)) + np.abs(np.diag(Q))
         lowest = 0.0 if is_semidefinite(G, size) else -np.inf
-    return float(np.fmax(below.constant + added.constant + lowest, -np.inf))
+    bound = np.fmax(below.constant + added.constant + lowest, -np.inf)  # NaN proves nothing
+    return Proof(float(bound), weights, tuple(multipliers))
 
 
 def minorant(problem: Problem, weights: Any) -> Minorant:

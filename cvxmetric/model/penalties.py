@@ -128,17 +128,20 @@ class LogDet(_Weighted, CurvedPenalty):
     def barrier(self) -> float:
         return self.weight
 
+    def prior_components(self, d: int) -> Array:
+        """The prior's factor, of shape (d, d)."""
+        L = np.eye(d) if self.prior is None else self.prior.components
+        if self.prior is not None and (L.shape != (d, d) or not np.linalg.slogdet(L)[0]):
+            raise InputError(
+                f"The prior has rank {np.linalg.matrix_rank(L)} on {L.shape[1]} features. "
+                f"Pass a positive definite {d} x {d} matrix."
+            )
+        return L
+
     def _root(self, frame: Frame) -> Array:
         """R with R'R equal to the prior's inverse."""
-        d = frame.evidence.n_features
-        if self.prior is None:
-            return np.eye(d)
-        if self.prior.components.shape != (d, d) or not np.linalg.slogdet(self.prior.components)[0]:
-            raise InputError(
-                f"The prior has rank {np.linalg.matrix_rank(self.prior.components)} on "
-                f"{self.prior.components.shape[1]} features. Pass a positive definite {d} x {d} one."
-            )
-        return np.linalg.inv(self.prior.components).T
+        L = self.prior_components(frame.evidence.n_features)
+        return L if self.prior is None else np.linalg.inv(L).T
 
     def _constant(self, frame: Frame) -> float:
         """The part of the penalty that does not depend on the matrix in this frame."""

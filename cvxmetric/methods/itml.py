@@ -1,0 +1,63 @@
+"""Information-theoretic metric learning (Davis, Kulis, Jain, Sra and Dhillon, 2007)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cvxmetric._arrays import as_amount
+from cvxmetric.errors import InputError
+from cvxmetric.evidence.pairs import Pairs
+from cvxmetric.model.losses import BoundSlack
+from cvxmetric.model.penalties import LogDet
+from cvxmetric.model.problem import Problem
+from cvxmetric.model.screening import require_evidence
+
+
+def itml(
+    pairs: Pairs,
+    *,
+    gamma: float = 1.0,
+    bounds: tuple[float, float] | None = None,
+    prior: Any = None,
+    structure: str = "full",
+    constraints: Callable[[Any, Any], Any] | None = None,
+) -> Problem:
+    r"""The metric nearest a prior that keeps close pairs below one bound and far pairs above another.
+
+    $$\min_{M \succ 0}\ \mathrm{tr}(M M_0^{-1}) - \log\det(M M_0^{-1}) - d
+    + \gamma \sum (r - \log r - 1)$$
+
+    Here r is max(q / upper, 1) for a close pair and min(q / lower, 1) for a far one: the factor by
+    which the pair's bound has to give.
+
+    Parameters
+    ----------
+    pairs : Pairs
+        The labelled pairs.
+    gamma : float
+        The price of giving way.
+    bounds : (upper, lower), optional
+        The bounds on the squared distances of close and of far pairs. The default is the 5th and
+        95th percentiles of the pairs' positive squared distances under the prior.
+    prior : Metric or array_like, optional
+        M0, positive definite. The default is the identity, so the features' units matter.
+    structure, constraints
+        As for `dml_eig`.
+    """
+    require_evidence(pairs, "itml", Pairs)
+    divergence = LogDet(1.0, prior)
+    if bounds is None:
+        root = divergence.prior_components(pairs.n_features)
+        bounds = pairs._quantiles(root, [0.05, 0.95])
+    if np.shape(bounds) != (2,):
+        raise InputError(f"bounds is {bounds!r}. Pass (upper for close pairs, lower for far pairs).")
+    return Problem(
+        pairs,
+        BoundSlack(*bounds),
+        [divergence],
+        loss_weight=as_amount(gamma, "gamma", positive=True),
+        structure=structure,
+        constraints=constraints,
+        name="itml",
+    )

@@ -1,0 +1,57 @@
+"""Large-margin nearest neighbour (Weinberger and Saul, 2009)."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from cvxmetric._arrays import as_amount
+from cvxmetric.errors import InputError
+from cvxmetric.evidence.impostors import Impostors
+from cvxmetric.model.losses import Hinge
+from cvxmetric.model.penalties import Pull
+from cvxmetric.model.problem import Problem
+
+
+def lmnn(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    n_neighbors: int = 3,
+    pull: float = 0.5,
+    structure: str = "full",
+    constraints: Callable[[Any, Any], Any] | None = None,
+) -> Problem:
+    r"""Pull each point's target neighbours in, and push other classes a margin beyond them.
+
+    $$\min_{M \succeq 0}\ pull \sum_{i, j} q_{ij}
+    + (1 - pull) \sum_{i, j, l} \max(1 + q_{ij} - q_{il}, 0)$$
+
+    Here j runs over the targets of i, and l over every point of another class.
+
+    Parameters
+    ----------
+    X : array_like of shape (n, d)
+        The points.
+    y : array_like of shape (n,)
+        Their classes.
+    n_neighbors : int
+        A point's targets are this many nearest points of its class, by Euclidean distance in the
+        features' own units, or the whole class if it is smaller.
+    pull : float
+        The weight of the first sum, between 0 and 1.
+    structure, constraints
+        As for `dml_eig`.
+    """
+    if not 0 < as_amount(pull, "pull") < 1:
+        raise InputError(f"pull is {pull}. Pass a number between 0 and 1.")
+    triplets = Impostors(X, y, n_neighbors)
+    return Problem(
+        triplets,
+        Hinge(),
+        [Pull(pull, triplets.target_differences())],
+        loss_weight=1 - pull,
+        structure=structure,
+        constraints=constraints,
+        name="lmnn",
+    )

@@ -1,0 +1,42 @@
+"""Least squared-residual metric learning (Liu, Guo, Zhang, Jojic and Wang, 2012)."""
+
+from collections.abc import Callable
+from typing import Any
+
+from cvxmetric.evidence.orderings import Quadruplets, Triplets
+from cvxmetric.model.losses import SquaredResidual
+from cvxmetric.model.penalties import LogDet
+from cvxmetric.model.problem import Problem
+from cvxmetric.model.screening import require_evidence
+
+
+def lsml(
+    quadruplets: Quadruplets | Triplets,
+    *,
+    prior: Any = None,
+    structure: str = "full",
+    constraints: Callable[[Any, Any], Any] | None = None,
+) -> Problem:
+    r"""Stay near a prior, and pay the square of each distance that is out of order.
+
+    $$\min_{M \succ 0}\ \mathrm{tr}(M M_0^{-1}) - \log\det(M M_0^{-1})
+    + \mathrm{mean}\, \max(\sqrt{q_{ij}} - \sqrt{q_{kl}}, 0)^2$$
+
+    Parameters
+    ----------
+    quadruplets : Quadruplets or Triplets
+        The judgements.
+    prior : Metric or array_like, optional
+        M0, positive definite. The default is the identity, so the features' units matter.
+    structure, constraints
+        As for `dml_eig`.
+    """
+    require_evidence(quadruplets, "lsml", Quadruplets, Triplets)
+    return Problem(
+        quadruplets,
+        SquaredResidual(),
+        [LogDet(1.0, prior, offset=quadruplets.n_features)],
+        structure=structure,
+        constraints=constraints,
+        name="lsml",
+    )

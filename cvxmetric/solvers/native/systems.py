@@ -1,0 +1,133 @@
+"""Newton's equations, and the two ways to solve them exactly.
+
+In coordinates where X = I, the Hessian has three parts: the barrier's, which acts entry by entry;
+a ridge's, V -> KVK; and the comparisons', sum(share * f f') with f = sum(signs * (zz', -1)) over arms.
+The blocks here hold the loss's curvature as their shares, and its direction as their signs.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+from scipy import linalg, sparse
+
+from cvxmetric._arrays import Array
+from cvxmetric.evidence.block import Block, concatenate
+from cvxmetric.evidence.blocks import Blocks, even_cuts
+from cvxmetric.solvers.native.cone import Interior
+
+Solve = Callable[[Array, Array], tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
+class Hessian:
+    """The three parts of the Hessian at a point."""
+
+    rows: Blocks
+    at: Interior
+    K: Array | None
+    diagonal: bool
+
+
+def by_unknowns(hessian: Hessian) -> Solve:
+    """Factor the Hessian itself, with the thresholds eliminated: for few features."""
+    at, K, r = hessian.at, hessian.K, len(hessian.at.s)
+    i, j, count = _entries(r, hessian.diagonal)
+    H, cross, own = hessian.rows.map(partial(_gram, hessian.diagonal, len(at.tau))).sum()
+    H, cross, own = H * np.outer(count, count), cross * count, own + at.sigma / at.tau
+    H[np.diag_indices_from(H)] += count * at.stiffness[i, j]
+    if K is not None:
+        Ki, Kj = K[i], K[j]
+        H += (Ki[:, i] * Kj[:, j] + Ki[:, j] * Kj[:, i]) * np.outer(count, count / 2)
+    if len(own):
+        scaled = cross / np.sqrt(own)[:, None]
+        H -= scaled.T @ scaled
+    inverse = _factor(H)
+
+    def solve(R: Array, r_tau: Array) -> tuple[Array, Array]:
+        entries = inverse(count * R[i, j] + (r_tau / own) @ cross)
+        dX = np.zeros((r, r))
+        dX[i, j] = dX[j, i] = entries
+        return dX, (r_tau + cross @ entries) / own
+
+    return solve
+
+
+def by_rows(hessian: Hessian) -> Solve:
+    """Factor the comparisons' kernel, by Woodbury's identity: for few of them, and no ridge."""
+    at, rows = hessian.at, concatenate(hessian.rows.collect())
+    weights, give = rows.signs * np.sqrt(rows.share), at.tau / at.sigma
+    z = rows.z * at.s[:, None] ** -0.25
+    kernel = np.eye(len(rows))
+    for arm, first in zip(z, weights, strict=True):
+        for other, second in zip(z, weights, strict=True):
+            term = (arm**2).T @ other**2 if hessian.diagonal else np.square(arm.T @ other)
+            kernel += first[:, None] * term * second
+    if len(give):
+        together = 1.0 if rows.groups is None else rows.groups[:, None] == rows.groups
+        kernel += np.outer(weights[0] * rows.spread_out(give), weights[0]) * together
+    inverse = _factor(kernel)
+
+    def solve(R: Array, r_tau: Array) -> tuple[Array, Array]:
+        free = rows.forward(R / at.stiffness) - rows.spread_out(r_tau * give)
+        pushed = weights * inverse((weights * free).sum(axis=0))
+        dX = (R - restrict(rows.adjoint(pushed), hessian.diagonal)) / at.stiffness
+        return dX, (r_tau + rows.group_sums(pushed, len(give))) * give
+
+    return solve
+
+
+def restrict(G: Array, diagonal: bool) -> Array:
+    """The symmetric or the diagonal part."""
+    return np.diag(np.diag(G)) if diagonal else (G + G.T) / 2
+
+
+@cache
+def _entries(r: int, diagonal: bool) -> tuple[Array, Array, Array]:
+    """The free entries of X, and how many times each appears in it."""
+    i, j = np.diag_indices(r) if diagonal else np.triu_indices(r)
+    return i, j, np.where(i == j, 1.0, 2.0)
+
+
+def _gram(diagonal: bool, n_thresholds: int, block: Block) -> tuple[Array, Array, Array]:
+    p = len(_entries(block.z.shape[1], diagonal)[0])
+    H, cross = np.zeros((p, p)), np.zeros((n_thresholds, p))
+    weights = block.signs * np.sqrt(block.share)
+    for start, stop in even_cuts(len(block), max(2**17 // p, 1024)):
+        f = _lift(block.z[:, :, start:stop], weights[:, start:stop], diagonal)
+        H += f @ f.T
+        if block.groups is not None:
+            places = (block.groups[start:stop], np.arange(stop - start))
+            members = sparse.csr_array((weights[0, start:stop], places), (n_thresholds, stop - start))
+            cross += members @ f.T
+        elif n_thresholds:
+            cross += f @ weights[0, start:stop]
+    return H, cross, block.group_sums(block.share, n_thresholds)
+
+
+def _lift(z: Array, weights: Array, diagonal: bool) -> Array:
+    """The free entries of sum(weights * zz') over arms, a column for each comparison."""
+    weighted = z * weights[:, None, :]
+    if diagonal:
+        return (weighted * z).sum(axis=0)
+    arms, r, n = z.shape
+    f, row = np.empty((r * (r + 1) // 2, n)), 0
+    for i in range(r):
+        part = np.multiply(weighted[0, i], z[0, i:], out=f[row : row + r - i])
+        if arms == 2:
+            part += weighted[1, i] * z[1, i:]
+        row += r - i
+    return f
+
+
+def _factor(H: Array) -> Callable[[Array], Array]:
+    """Solve by Cholesky, nudging the diagonal if rounding has made H indefinite."""
+    if not np.isfinite(diagonal := np.abs(np.diag(H))).all():
+        raise np.linalg.LinAlgError("Newton's equations overflowed")
+    for nudge in (0, 1e-14, 1e-12, 1e-10, 1e-7, 1e-3):
+        np.fill_diagonal(H, diagonal * (1 + nudge))
+        factor, failed = linalg.lapack.dpotrf(H.T, lower=True, clean=False)
+        if not failed:
+            return lambda b: linalg.lapack.dpotrs(factor, b, lower=True)[0]
+    raise np.linalg.LinAlgError("Newton's equations are singular")

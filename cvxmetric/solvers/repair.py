@@ -1,0 +1,43 @@
+"""Turn weights that miss the dual conditions into weights that meet them, at some cost in bound."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cvxmetric._arrays import Array
+from cvxmetric.evidence.block import Block
+from cvxmetric.model.check import is_semidefinite, minorant
+from cvxmetric.model.problem import Problem
+
+
+def repaired(problem: Problem, weights: Any) -> Any:
+    """Shrink the close pairs' weights until the sums hold, then all until the matrix is PSD."""
+    below = minorant(problem, weights)
+    if (below.h < 0).any():
+        close, far = (below.h_size - below.h) / 2, (below.h_size + below.h) / 2
+        ratio = np.divide(far, close, out=np.ones_like(far), where=close > far)
+        weights = _rescaled(problem, weights, ratio * (1 - 1e-13), 1.0)
+        below = minorant(problem, weights)
+    if problem.budget is not None or (problem._curved and not problem._curved.barrier):
+        return weights
+    P, frame, curved = problem._linear_part(below.frame), below.frame, problem._curved
+
+    def holds(factor: float) -> bool:
+        G = factor * below.G + P
+        if curved is not None:
+            return curved.lowest(G, frame) > -np.inf
+        return is_semidefinite(G, factor * below.G_size + np.diag(P))
+
+    factors = (1 - cut for cut in np.r_[0, np.geomspace(1e-10, 1, 41)])
+    factor = next((f for f in factors if np.isfinite(below.G).all() and holds(f)), 0.0)
+    return _rescaled(problem, weights, np.ones(max(len(below.h), 1)), factor)
+
+
+def _rescaled(problem: Problem, weights: Any, close: Array, factor: float) -> Any:
+    scale = partial(_rescale, close, factor)
+    return problem.evidence._join(problem._blocks().map(scale, problem.evidence._split(weights)))
+
+
+def _rescale(close: Array, factor: float, block: Block, a: Array) -> Array:
+    return np.nan_to_num(a) * factor * np.where(block.signs[0] < 0, block.spread_out(close), 1.0)

@@ -1,0 +1,173 @@
+"""The one entry to all solvers."""
+
+from dataclasses import replace
+from typing import Any, overload
+
+import numpy as np
+
+from cvxmetric._arrays import as_amount
+from cvxmetric.errors import DataWarning, InputError, UnprovenWarning, warn
+from cvxmetric.evidence.threads import parallel
+from cvxmetric.metric import Metric
+from cvxmetric.model.certificate import SEPARABLE, UNPROVEN, Certificate
+from cvxmetric.model.problem import Point, Problem
+from cvxmetric.model.spectral import SpectralProblem
+from cvxmetric.results.fit import Fit
+from cvxmetric.solvers.monitor import Monitor
+from cvxmetric.solvers.pursuit import pursue
+from cvxmetric.solvers.spectral import solve_spectral
+
+
+@overload
+def solve(
+    problem: Problem,
+    solver: str = ...,
+    tol: float = ...,
+    time_limit: float | None = ...,
+    progress: bool | None = ...,
+    *,
+    warm_start: Fit | Metric | None = ...,
+) -> Fit: ...
+@overload
+def solve(
+    problem: SpectralProblem,
+    solver: str = ...,
+    tol: float = ...,
+    time_limit: float | None = ...,
+    progress: bool | None = ...,
+) -> Any: ...
+def solve(
+    problem: Problem | SpectralProblem,
+    solver: str = "auto",
+    tol: float = 1e-6,
+    time_limit: float | None = None,
+    progress: bool | None = None,
+    *,
+    warm_start: Fit | Metric | None = None,
+) -> Any:
+    """Solve a problem and prove the answer.
+
+    Parameters
+    ----------
+    problem : Problem
+        From `ldml`, `dml_eig`, `lda`, `mds` or another method, or one of your own.
+    solver : str
+        ``"native"``, ``"scs"``, ``"clarabel"``, or any installed CVXPY solver that has the cones.
+        ``"auto"`` is the native solver, or Clarabel if the problem has constraints.
+    tol : float
+        The largest gap that counts as optimal: absolute for a mean loss, and otherwise relative
+        to the objective.
+    time_limit : float, optional
+        Seconds after which the best answer so far is checked and returned. The step under way
+        and the check come on top.
+    progress : bool, optional
+        Whether to show the gap closing. By default, long solves show it on a terminal.
+    warm_start : Fit or Metric, optional
+        An earlier answer on the same features, for the native solver to start from.
+
+    Returns
+    -------
+    Fit
+        The answer and its certificate. One that is not proved comes with an `UnprovenWarning`.
+
+    Raises
+    ------
+    UnboundedError, InfeasibleError, TooLargeError
+        Each names its cause.
+    """
+    if not isinstance(problem, Problem | SpectralProblem):
+        raise InputError(f"Cannot solve a {type(problem).__name__}. Pass a problem: cm.ldml(pairs).")
+    if not isinstance(solver, str):
+        raise InputError(f"solver is {solver!r}. Pass a name, such as 'auto' or 'clarabel'.")
+    tol = as_amount(tol, "tol", positive=True)
+    time_limit = None if time_limit is None else as_amount(time_limit, "time_limit")
+    with Monitor(problem.name, time_limit, progress) as monitor:
+        if isinstance(problem, SpectralProblem):
+            result: Any = solve_spectral(problem, solver.lower(), tol, monitor)
+        else:
+            start = _starting_point(problem, warm_start)
+            result = _solve_convex(problem, _route(problem, solver.lower()), tol, monitor, start)
+    if result.certificate.status in (UNPROVEN, SEPARABLE):
+        category = UnprovenWarning if result.certificate.status == UNPROVEN else DataWarning
+        warn(result.certificate.note, category)
+    return result
+
+
+def _route(problem: Problem, solver: str) -> str:
+    if solver == "auto":
+        return "native" if problem.constraints is None else "clarabel"
+    if solver != "native":
+        from cvxmetric.solvers.backend import installed
+
+        installed(solver)
+    elif problem.constraints is not None:
+        raise InputError("The native solver takes no constraints. Use solver='auto' or 'scs'.")
+    return solver
+
+
+def _starting_point(problem: Problem, warm_start: Any) -> Point | None:
+    if warm_start is None:
+        return None
+    metric, d = getattr(warm_start, "metric", warm_start), problem.evidence.n_features
+    if not isinstance(metric, Metric) or metric.components.shape[1] != d:
+        raise InputError(f"warm_start is {metric!r}. Pass a fit or a Metric on {d} features.")
+    thresholds = getattr(warm_start, "thresholds", None)
+    if thresholds is None:
+        thresholds = np.array([] if metric.threshold is None else [metric.threshold])
+    return Point(metric.components, thresholds)
+
+
+def _solve_convex(
+    problem: Problem, solver: str, tol: float, monitor: Monitor, start: Point | None
+) -> Fit:
+    with parallel():
+        referee, solver = pursue(problem, solver, tol, monitor, start)
+        point, certificate = referee.close()
+    shared = problem._n_thresholds and problem.groups is None
+    metric = Metric.from_components(
+        point.factor,
+        float(point.thresholds[0]) if shared else None,
+        feature_names=problem.evidence.feature_names,
+        noise=problem.loss.noise if shared else None,
+    )
+    return Fit(
+        metric=metric,
+        thresholds=None if problem.groups is None else point.thresholds,
+        certificate=replace(certificate, note=_note(problem, certificate, monitor)),
+        method=problem.name,
+        solver=solver,
+        seconds=monitor.seconds,
+        problem=problem,
+        history=tuple(monitor.history),
+    )
+
+
+def _note(problem: Problem, certificate: Certificate, monitor: Monitor) -> str:
+    """Why a fit is not simply optimal, and what to do about it."""
+    noun = problem.evidence._noun
+    if certificate.status == SEPARABLE:
+        return (
+            f"The {noun}s are separable: this metric gets every one right, and so does any multiple "
+            "of it, so no best metric exists. Set trace= (0.001, say) to get one."
+        )
+    if certificate.status != UNPROVEN:
+        return ""
+    if monitor.out_of_time:
+        cause = "The time limit was reached. Raise time_limit, or go on with warm_start=."
+    elif certificate.note:
+        cause = certificate.note
+    elif problem.constraints is not None:
+        cause = (
+            "The constraints' multipliers did not close the gap. Affine and semidefinite "
+            "constraints on M and tau prove best; a penalty such as trace= also helps."
+        )
+    elif certificate.tol < 1e-9:
+        cause = "That tolerance is near the limit of float64. Raise tol."
+    elif not problem.penalties and problem.budget is None:
+        cause = (
+            f"Most likely some {noun}s are separable from the rest, as when a feature differs only "
+            "in far pairs, so that M can grow for ever. Set trace= (0.001, say)."
+        )
+    else:
+        cause = "The solver stalled. Try another solver, a larger penalty or a larger tol."
+    return f"Not proved optimal, with a gap of {certificate.gap:.1e}. {cause}"
