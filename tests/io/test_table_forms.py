@@ -206,7 +206,6 @@ def test_unquoted_decimal_commas_do_not_pass_for_row_names(save):
     [
         (b"", {}, "is empty"),
         ("x,y\n", {}, "no rows"),
-        ("A,\n,5\nA,C,4\n1e999B\t", {"decimal": ","}, "line 4: 1 cells"),
         (gzip.compress(CLEAN.encode())[:-9], {}, "cut-off gzip"),
         (b"PK\x03\x04rest", {}, "not a readable xlsx"),
         (b"\xd0\xcf\x11\xe0", {}, "old or password"),
@@ -220,6 +219,14 @@ def test_unquoted_decimal_commas_do_not_pass_for_row_names(save):
 def test_unusable_file_or_option(save, content, options, message):
     with pytest.raises(InputError, match=message):
         read_items(save(content), **options)
+
+
+def test_header_that_fits_no_row(save):
+    with (
+        pytest.warns(DataWarning, match="title"),
+        pytest.raises(InputError, match="line 4: 1 cell"),
+    ):
+        read_items(save("A,\n,5\nA,C,4\n1e999B\t"))
 
 
 def test_absent_file(tmp_path):
