@@ -27,6 +27,8 @@ AnyFit = TypeVar("AnyFit", bound=Result)
 
 _NATIVE = "native"
 _ACCURACIES = (1e-8, 1e-10, 1e-12)
+# A conic solver cannot order eigenvalues that are this close, as a share of the largest.
+_TIE = 1e-6
 # A ratio of variances below this share of the largest is taken for 0.
 _NO_SEPARATION = 1e-20
 # A negative eigenvalue of this share of the largest is more than rounded input would explain.
@@ -73,7 +75,7 @@ def _directions(
     _, singular, turn = np.linalg.svd(H @ span, full_matrices=False)
     # Rows stay 0 if the data vary in fewer than k directions.
     L, values = np.zeros((k, problem.rows.n_features)), np.zeros(k)
-    L[: len(turn)], values[: len(turn)] = turn @ span.T @ scatters.basis.T, singular**2
+    L[: len(turn)], values[: len(turn)] = turn[:k] @ span.T @ scatters.basis.T, singular[:k] ** 2
     L = with_fixed_signs(L, scatters.unit)
     values[values <= _NO_SEPARATION * values[0]] = 0
     return DiscriminantFit(
@@ -146,14 +148,18 @@ def _warn_of_geometry(fit: EmbeddingFit, monitor: Monitor) -> None:
 
 
 def _conic_spans(program: Any, k: int, solver: str, monitor: Monitor) -> Iterator[Array]:
-    """The leading eigenvectors of the program's one variable, solved ever more tightly."""
+    """The leading eigenvectors of the program's one variable, with ties, solved ever more tightly."""
     from cvxmetric.solvers import backend
 
     (variable,) = program.variables()
     for accuracy in _ACCURACIES:
         backend.run(program, solver, accuracy, monitor.seconds_left)
         solved = variable.value is not None and np.isfinite(variable.value).all()
-        yield np.linalg.eigh(variable.value if solved else np.eye(variable.shape[0]))[1][:, -k:]
+        if solved:
+            values, vectors = np.linalg.eigh(variable.value)
+            yield vectors[:, values >= values[-k:][0] - _TIE * np.abs(values).max()]
+        else:
+            yield np.eye(variable.shape[0], k)
 
 
 def _first_proved(attempts: Iterable[AnyFit], monitor: Monitor) -> AnyFit:
@@ -170,6 +176,8 @@ def _first_proved(attempts: Iterable[AnyFit], monitor: Monitor) -> AnyFit:
     best = min(failed, key=lambda fit: fit.certificate.gap)
     if monitor.out_of_time:
         return _noting(best, "The time limit passed before the gap closed. Raise time_limit.")
+    if best.certificate.note:
+        return best
     cure = "Raise tol." if best.solver == _NATIVE else "Raise tol, or use solver='native'."
     return _noting(best, f"The gap did not close at the solver's best accuracy. {cure}")
 

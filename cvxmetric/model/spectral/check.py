@@ -18,8 +18,10 @@ from cvxmetric.model.spectral.scatter import Scatters
 
 # U' S_W U may exceed the identity by this much.
 _FEASIBLE = 1e-7
-# A relative tolerance needs a floor where the strain is 0: this share of ||B||^2.
-_SMALLEST_STRAIN = 1e-6
+# A relative tolerance needs a floor where the optimum is 0. For MDS it is a share of ||B||^2.
+_SMALLEST_OBJECTIVE = 1e-6
+# A spectrum with at most this many large eigenvalues is bounded without factorising B.
+_SKETCH = 64
 
 
 def check_directions(scatters: Scatters, L: Array, F: Array, tol: float) -> Certificate:
@@ -31,21 +33,35 @@ def check_directions(scatters: Scatters, L: Array, F: Array, tol: float) -> Cert
     objective = float(np.square(scatters.between @ L.T).sum())
     H, dual = scatters.white_between, F @ scatters.root.T
     # H'H - dual'dual has low rank, so its eigenvalues are those of a small matrix.
-    R = np.linalg.qr(np.vstack([H, dual]).T, "r")
+    R = np.linalg.qr(np.vstack([H, dual]).T).R
     signs = np.r_[np.ones(len(H)), -np.ones(len(dual))]
     ceiling = max(np.linalg.eigvalsh(R * signs @ R.T)[-1], 0.0)
     bound = float(len(F) * ceiling + np.square(dual).sum())
-    if not (stretch := np.linalg.norm(scatters.root @ L.T, 2) ** 2) <= 1 + _FEASIBLE:
+    within_error, between_error = scatters.rounding
+    doubt = bound * within_error + between_error * (2 * bound**0.5 + between_error)
+    allowance = tol * max(objective, _SMALLEST_OBJECTIVE)
+    stretch = np.linalg.norm(scatters.root @ L.T, 2) ** 2
+
+    status, note = UNPROVEN, ""
+    if not stretch <= 1 + _FEASIBLE + within_error:
+        status = INFEASIBLE
         note = f"U' S_W U has the eigenvalue {stretch:.9g}, and may have none above 1."
-        return Certificate(INFEASIBLE, objective, bound, F, tol=tol, note=note)
-    return _verdict(objective, bound, F, tol, objective)
+    elif abs(bound - objective) + doubt <= allowance:
+        status = OPTIMAL
+    elif doubt > allowance / 2:
+        note = (
+            "Rounding hides the spread within classes: columns are nearly dependent, hold extreme "
+            "outliers, or lie far from 0. Centre and clean them, or pass shrinkage='auto'."
+        )
+    return Certificate(status, objective, bound + doubt, F, tol=tol, note=note)
 
 
 def check_coordinates(B: Array, Y: Array, V: Array, tol: float) -> Certificate:
     """Judge the coordinates Y by the bound that the span of V proves."""
-    strain = _squared_distance(B, Y, Y)
-    floor = _SMALLEST_STRAIN * float(np.linalg.norm(B)) ** 2
-    return _verdict(strain, _least_strain(B, V), V, tol, max(strain, floor))
+    strain, bound = _squared_distance(B, Y, Y), _least_strain(B, V)
+    allowance = tol * max(strain, _SMALLEST_OBJECTIVE * np.linalg.norm(B) ** 2)
+    status = OPTIMAL if abs(strain - bound) <= allowance < np.inf else UNPROVEN
+    return Certificate(status, strain, bound, V, tol=tol)
 
 
 def _least_strain(B: Array, V: Array) -> float:
@@ -62,15 +78,31 @@ def _least_strain(B: Array, V: Array) -> float:
     left, right = np.hstack([V, half]), np.hstack([half, V])  # C = B - left @ right.T
     rest = _squared_distance(B, left, right)
 
-    ceiling, last = np.sqrt(rest), max(values[0], 0.0)
-    if ceiling > last and residual < 1e-3 * values[-1]:  # rougher vectors could prove little
-        slack = rounding(B)
-        # Just under the k-th eigenvalue; failing that, just over it, for the next may tie with it.
-        levels = (last - np.sqrt(residual * last), last + residual + slack)
-        ceiling = next((t + slack for t in levels if _is_below(B, left, right, t)), ceiling)
+    # Aim just under the k-th eigenvalue; failing that just over it, as the next may tie with it.
+    last, slack = max(values[0], 0.0), rounding(B)
+    under, over = last - np.sqrt(residual * last), last + residual + slack
+    ceiling = np.sqrt(rest)
+    if ceiling > under:
+        ceiling = min(ceiling, _sketched_ceiling(B, left, right, rest) + slack)
+    if ceiling > under and residual < 1e-3 * values[-1]:  # rougher vectors could prove little
+        proved = (t + slack for t in (under, over) if t < ceiling and _is_below(B, left, right, t))
+        ceiling = next(proved, ceiling)
+
     gap = max(last - ceiling, residual)
     largest = np.maximum(values + (residual * (residual / gap) if gap else 0.0), ceiling + gap)
     return max(float(rest + 2 * residual**2 - (largest - values) @ (largest + values)), 0.0)
+
+
+def _sketched_ceiling(B: Array, left: Array, right: Array, squared_norm: float) -> float:
+    """The top eigenvalue of C = B - left @ right.T within a subspace, plus the norm of the rest.
+
+    That is a ceiling for any subspace. Chance only decides how low it is.
+    """
+    probes = np.random.default_rng(0).normal(size=(len(B), _SKETCH))
+    Q = np.linalg.qr(B @ probes - left @ (right.T @ probes)).Q
+    inside = np.linalg.eigvalsh(Q.T @ (B @ Q - left @ (right.T @ Q)))
+    error = rounding(B) * np.sqrt(squared_norm)  # of the subtraction below
+    return max(inside[-1], 0.0) + np.sqrt(max(squared_norm - inside @ inside, 0.0) + error)
 
 
 def _is_below(B: Array, left: Array, right: Array, level: float) -> bool:
@@ -88,13 +120,6 @@ def _squared_distance(B: Array, left: Array, right: Array) -> float:
     cuts = even_cuts(len(B), max(2**16 // len(B), 8))
     differences = (B[a:b] - left[a:b] @ right.T for a, b in cuts)
     return float(sum(np.einsum("ij,ij->", rows, rows) for rows in differences))
-
-
-def _verdict(
-    objective: float, bound: float, weights: Array, tol: float, size: float
-) -> Certificate:
-    proved = np.isfinite(objective) and abs(objective - bound) <= tol * size
-    return Certificate(OPTIMAL if proved else UNPROVEN, objective, bound, weights, tol=tol)
 
 
 def as_factor(value: Any, what: str, rows: Sequence[int], columns: Sequence[int]) -> Array:

@@ -118,7 +118,7 @@ def _as_dask_table(X: Any, what: str) -> Any:
 def _require_known_chunks(array: Any, what: str) -> None:
     if not hasattr(array, "chunks") or np.isnan(array.shape).any():
         raise InputError(
-            f"{what} is not a Dask array with known chunk sizes. Call {what}.compute_chunk_sizes(), "
+            f"{what} is not a Dask array with known chunks. Call {what}.compute_chunk_sizes(), "
             f"or {what}.to_dask_array(lengths=True) on a data frame or a series."
         )
 

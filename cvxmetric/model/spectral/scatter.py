@@ -25,19 +25,29 @@ class Scatters:
     """S_B = between'between and S_W = root'root, after shrinkage.
 
     ``basis.T @ S_W @ basis`` is the identity. `unit` is each column's spread within classes, or
-    its whole spread if it has none within; it is 0 for a constant column.
+    its whole spread if it has none within; it is 0 for a constant column. `resolution` is the
+    rounding error of each column's values.
     """
 
     between: Array
     root: Array
     basis: Array
     unit: Array
+    resolution: Array
     shrinkage: float
 
     @property
     def white_between(self) -> Array:
         """H, where H'H is S_B in the coordinates of `basis`."""
         return self.between @ self.basis
+
+    @property
+    def rounding(self) -> tuple[float, float]:
+        """What whitening makes of rounding: the error in S_W = I, and the error in H."""
+        reach = np.abs(self.basis[self.unit > 0])
+        errors = 8 * _EPS * self.unit, self.resolution
+        within, between = (float(np.linalg.norm(e[self.unit > 0] @ reach)) for e in errors)
+        return within, between
 
 
 def scatters(rows: LabelledRows, shrinkage: float | str) -> Scatters:
@@ -57,10 +67,10 @@ def scatters(rows: LabelledRows, shrinkage: float | str) -> Scatters:
             spread = measure(rows.residuals(), within, resolution)
         if not shrinkage:
             _require_bounded(rows, between, spread, within, resolution)
-            return Scatters(between, spread.root, spread.basis, unit, 0.0)
+            return Scatters(between, spread.root, spread.basis, unit, resolution, 0.0)
         kept = np.sqrt(1 - shrinkage) * spread.root[:, unit > 0] / unit[unit > 0]
-        root = np.linalg.qr(np.vstack([kept, np.sqrt(shrinkage) * np.eye(kept.shape[1])]), "r")
-    return Scatters(between, *_in_units(root, unit), unit, shrinkage)
+        root = np.linalg.qr(np.vstack([kept, np.sqrt(shrinkage) * np.eye(kept.shape[1])])).R
+    return Scatters(between, *_in_units(root, unit), unit, resolution, shrinkage)
 
 
 def _checked(rows: LabelledRows, unit: Array) -> Array:
