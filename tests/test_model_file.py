@@ -9,24 +9,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
+from cvxmetric import lda, mds, solve
 from cvxmetric.errors import InputError
-from cvxmetric.methods.lda import lda
-from cvxmetric.methods.mds import mds
 from cvxmetric.metric import Metric
 from cvxmetric.model.certificate import Certificate
 from cvxmetric.results import model_file
 from cvxmetric.results.fit import Fit
 from cvxmetric.results.model_file import checksum, load
-from cvxmetric.solvers.monitor import Monitor
-from cvxmetric.solvers.spectral import solve_spectral
 
 FIXTURES = Path(__file__).parent / "fixtures"
 KINDS = ["metric", "discriminant", "embedding"]
 X = np.random.default_rng(0).normal(size=(30, 4))
-
-
-def solve(problem):
-    return solve_spectral(problem, "auto", 1e-6, Monitor(problem.name, None, False))
 
 
 def version_1(kind):

@@ -148,7 +148,7 @@ def _warn_of_geometry(fit: EmbeddingFit, monitor: Monitor) -> None:
 
 
 def _conic_spans(program: Any, k: int, solver: str, monitor: Monitor) -> Iterator[Array]:
-    """The leading eigenvectors of the program's one variable, with ties, solved ever more tightly."""
+    """The k leading eigenvectors of the program's variable and any that tie, ever more exactly."""
     from cvxmetric.solvers import backend
 
     (variable,) = program.variables()

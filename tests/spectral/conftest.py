@@ -3,18 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from cvxmetric.solvers.monitor import Monitor
-from cvxmetric.solvers.spectral import solve_spectral
-
 ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture(scope="session")
-def solve():
-    def solve(problem, solver="auto", tol=1e-6, time_limit=None):
-        return solve_spectral(problem, solver, tol, Monitor(problem.name, time_limit, False))
-
-    return solve
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from cvxmetric.errors import DataWarning, InputError, TooLargeError, UnboundedError
-from cvxmetric.methods.lda import lda
+from cvxmetric import lda, solve
+from cvxmetric.errors import DataWarning, InputError, TooLargeError, UnboundedError, UnprovenWarning
 
 BASE = np.array([[0, 0], [1, 0], [0, 1], [4, 4], [5, 4], [4, 5]], float)
 LABELS = np.repeat(["A", "B"], 3)
@@ -32,7 +32,7 @@ def classes(seed, n, d, n_classes):
     return (rng.normal(size=(n, d)) + rng.normal(size=(n_classes, d))[y]) @ rng.random((d, d)), y
 
 
-def test_iris_equals_r(solve, iris):
+def test_iris_equals_r(iris):
     fit = solve(lda(*iris))
     first = fit.metric.components[0]
     in_r = np.array([0.829377642266, 1.5344730677, -2.20121165556, -2.81046030884])
@@ -46,13 +46,13 @@ def test_iris_equals_r(solve, iris):
     assert "32.1919, 0.285391" in repr(fit)
 
 
-def test_explained_ratios_count_the_components_left_out(solve, iris):
+def test_explained_ratios_count_the_components_left_out(iris):
     assert_allclose(solve(lda(*iris, 1)).explained_ratios, [IRIS_IN_R[0] / sum(IRIS_IN_R)])
 
 
 @pytest.mark.parametrize("solver", ["scs", "clarabel"])
 @pytest.mark.parametrize("k", [1, 2])
-def test_conic_twin_agrees_on_raw_data(solve, iris, solver, k):
+def test_conic_twin_agrees_on_raw_data(iris, solver, k):
     for X, y in (iris, load_wine(return_X_y=True)):
         problem = lda(X, y, k)
         native, twin = solve(problem), solve(problem, solver)
@@ -61,21 +61,21 @@ def test_conic_twin_agrees_on_raw_data(solve, iris, solver, k):
         assert_allclose(twin.metric.transform(X), native.metric.transform(X), atol=1e-5)
 
 
-def test_to_cvxpy_has_the_same_optimum_and_metric(solve, iris):
+def test_to_cvxpy_has_the_same_optimum_and_metric(iris):
     program = lda(*iris).to_cvxpy()
     assert program.solve(solver="CLARABEL") == pytest.approx(sum(IRIS_IN_R), rel=1e-6)
     assert_allclose(program.var_dict["M"].value, solve(lda(*iris)).metric.matrix, atol=1e-4)
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_digits])
-def test_equals_scikit_learn(solve, load):
+def test_equals_scikit_learn(load):
     X, y = load(return_X_y=True)
     fit, peer = solve(lda(X, y)), LinearDiscriminantAnalysis().fit(X, y)
     ours, theirs = pdist(fit.metric.transform(X[:50])), pdist(peer.transform(X[:50]))
     assert_allclose(ours / ours[0], theirs / theirs[0], rtol=1e-8)
 
 
-def test_many_blocks_with_sorted_classes_and_a_large_offset(solve):
+def test_many_blocks_with_sorted_classes_and_a_large_offset():
     X, y = classes(0, 30_000, 5, 4)
     X, y = X[np.argsort(y)], np.sort(y)
     expected = eigh(*scatters(X, y), eigvals_only=True)[:-4:-1]
@@ -96,7 +96,7 @@ def test_many_blocks_with_sorted_classes_and_a_large_offset(solve):
         BASE.astype(np.uint8),
     ],
 )
-def test_redundant_columns_and_units_change_nothing(solve, X, solver):
+def test_redundant_columns_and_units_change_nothing(X, solver):
     fit, plain = solve(lda(X, LABELS), solver), solve(lda(BASE, LABELS))
     assert fit.certificate.status == "optimal"
     assert fit.certificate.objective == pytest.approx(72)
@@ -105,11 +105,11 @@ def test_redundant_columns_and_units_change_nothing(solve, X, solver):
 
 
 @pytest.mark.parametrize("names", [(-1, 1), (True, False), ("b", "a")])
-def test_any_labels_are_ordinary_classes(solve, names):
+def test_any_labels_are_ordinary_classes(names):
     assert_allclose(solve(lda(BASE, np.repeat(names, 3))).eigenvalues, [72])
 
 
-def test_frames_match_by_position_then_by_name(solve, iris):
+def test_frames_match_by_position_then_by_name(iris):
     X, y = iris
     fit = solve(lda(X.set_axis(range(1500, 0, -10)), y))
     assert_array_equal(fit.metric.components, solve(lda(X.to_numpy(), y)).metric.components)
@@ -126,7 +126,7 @@ def test_frames_match_by_position_then_by_name(solve, iris):
         ([[0, 1], [1, 0]], list("AB"), "constant within each class"),
     ],
 )
-def test_no_spread_is_explained_and_shrinkage_cures_it(solve, X, y, cause):
+def test_no_spread_is_explained_and_shrinkage_cures_it(X, y, cause):
     with pytest.raises(UnboundedError, match=f"{cause}.*shrinkage='auto'"):
         solve(lda(X, y))
     for shrinkage in ("auto", 0.2, 1e-9):
@@ -143,7 +143,7 @@ def test_too_many_components_names_the_limit():
 
 @pytest.mark.parametrize("solver", ["native", "scs", "clarabel"])
 @pytest.mark.parametrize("spread", [[[0, 0], [1, 0], [0, 1]], [[0, 0], [1, 1], [3, 3]]])
-def test_means_on_a_line_keep_the_shape_and_warn(solve, spread, solver):
+def test_means_on_a_line_keep_the_shape_and_warn(spread, solver):
     X = np.vstack([np.add(spread, shift) for shift in (0, 4.1, 9.3)])
     with pytest.warns(DataWarning, match="rank 1"):
         fit = solve(lda(X, np.repeat([0, 1, 2], 3), 2), solver)
@@ -152,22 +152,21 @@ def test_means_on_a_line_keep_the_shape_and_warn(solve, spread, solver):
     assert fit.eigenvalues[1] == 0
 
 
-def test_spread_that_rounding_hides_is_not_called_optimal(solve):
+def test_spread_that_rounding_hides_is_not_called_optimal():
     X, y = classes(5, 40, 4, 3)
     X[0] *= 1e13
-    proof = solve(lda(X, y)).certificate
-    assert proof.status == "unproven"
-    assert "extreme outliers" in proof.note
+    with pytest.warns(UnprovenWarning, match="extreme outliers"):
+        assert solve(lda(X, y)).certificate.status == "unproven"
     assert solve(lda(X, y, 1, "auto")).certificate.status == "optimal"
 
 
-def test_equal_means_warn(solve):
+def test_equal_means_warn():
     with pytest.warns(DataWarning, match="rank 0"):
         assert solve(lda([[0], [2], [0], [2]], list("AABB"))).certificate.objective == 0
 
 
 @pytest.mark.parametrize("shrinkage", [1e-7, 0.3, 1])
-def test_shrinkage_leaves_the_between_scatter_alone(solve, shrinkage):
+def test_shrinkage_leaves_the_between_scatter_alone(shrinkage):
     X, y = classes(1, 12, 6, 3)
     values = eigh(*scatters(X, y, shrinkage), eigvals_only=True)[::-1]
     fit = solve(lda(X, y, shrinkage=shrinkage))
@@ -177,7 +176,7 @@ def test_shrinkage_leaves_the_between_scatter_alone(solve, shrinkage):
     assert_allclose(rescaled.eigenvalues, fit.eigenvalues, rtol=1e-8)
 
 
-def test_auto_is_ledoit_wolf_on_standardised_residuals(solve):
+def test_auto_is_ledoit_wolf_on_standardised_residuals():
     X, y = classes(2, 30, 40, 3)
     residuals = X - np.array([X[y == label].mean(axis=0) for label in y])
     expected = ledoit_wolf_shrinkage(residuals / residuals.std(axis=0), assume_centered=True)
@@ -185,7 +184,7 @@ def test_auto_is_ledoit_wolf_on_standardised_residuals(solve):
     assert fit.shrinkage == pytest.approx(expected, rel=1e-10)
 
 
-def test_the_bound_follows_from_the_weights_in_plain_numpy(solve):
+def test_the_bound_follows_from_the_weights_in_plain_numpy():
     X, y = classes(3, 200, 6, 5)
     proof = solve(lda(X, y, 3)).certificate
     (between, within), F = scatters(X, y), proof.weights
@@ -193,7 +192,7 @@ def test_the_bound_follows_from_the_weights_in_plain_numpy(solve):
     assert 3 * ceiling + np.trace(F @ within @ F.T) == pytest.approx(proof.bound, rel=1e-9)
 
 
-def test_check_rejects_lesser_eigenvectors_and_stretched_ones(solve):
+def test_check_rejects_lesser_eigenvectors_and_stretched_ones():
     X, y = classes(4, 200, 6, 5)
     every, problem = solve(lda(X, y)), lda(X, y, 2)
     L, best = every.metric.components, solve(problem).certificate
@@ -209,7 +208,7 @@ def test_check_rejects_lesser_eigenvectors_and_stretched_ones(solve):
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(st.integers(0, 10**6), st.integers(1, 3), st.floats(-9, 1))
-def test_no_weights_prove_a_false_bound(solve, seed, k, noise):
+def test_no_weights_prove_a_false_bound(seed, k, noise):
     X, y = classes(seed, 40, 4, 4)
     problem, rng = lda(X, y, k), np.random.default_rng(seed)
     fit = solve(problem)
@@ -218,7 +217,7 @@ def test_no_weights_prove_a_false_bound(solve, seed, k, noise):
     assert problem.check(fit.metric.components, weights).bound >= optimum * (1 - 1e-8)
 
 
-def test_a_problem_is_immutable_and_picklable(solve):
+def test_a_problem_is_immutable_and_picklable():
     X = BASE.copy()
     problem = lda(X, LABELS)
     X[0] = 100
@@ -242,11 +241,11 @@ def test_a_problem_is_immutable_and_picklable(solve):
         ((BASE, LABELS, None, "oas"), "'auto'"),
     ],
 )
-def test_bad_input(solve, arguments, message):
+def test_bad_input(arguments, message):
     with pytest.raises(InputError, match=message):
         solve(lda(*arguments))
 
 
-def test_a_conic_solve_too_large_for_memory_is_refused(solve):
+def test_a_conic_solve_too_large_for_memory_is_refused():
     with pytest.raises(TooLargeError, match="solver='native'"):
         solve(lda(*classes(0, 10, 900, 2), shrinkage=0.5), "clarabel")

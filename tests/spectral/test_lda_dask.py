@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from cvxmetric import lda, solve
 from cvxmetric.errors import InputError
-from cvxmetric.methods.lda import lda
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
@@ -20,7 +20,7 @@ def table(n):
 
 @pytest.mark.parametrize("shrinkage", [None, "auto"])
 @pytest.mark.parametrize("chunked_labels", [False, True])
-def test_any_chunks_give_the_answer_in_memory(solve, shrinkage, chunked_labels):
+def test_any_chunks_give_the_answer_in_memory(shrinkage, chunked_labels):
     X, y = table(500)
     labels = da.from_array(y, chunks=170) if chunked_labels else y
     fit = solve(lda(da.from_array(X, chunks=((1, 0, 299, 200), 2)), labels, shrinkage=shrinkage))
@@ -41,7 +41,7 @@ def test_bad_cells_are_named_by_their_row_in_the_whole_array():
         lda(chunked[chunked[:, 0] > 0], y)
 
 
-def test_only_small_results_leave_a_cluster_of_processes(solve, monkeypatch):
+def test_only_small_results_leave_a_cluster_of_processes(monkeypatch):
     X, y = table(100_000)
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with distributed.Client(host="127.0.0.1", processes=True, **options) as client:

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist, squareform
 
-from cvxmetric.errors import DataWarning, InputError, TooLargeError
-from cvxmetric.methods.mds import mds
+from cvxmetric import mds, solve
+from cvxmetric.errors import DataWarning, InputError, TooLargeError, UnprovenWarning
 
 LECTURE = squareform([4.0, 3, 7, 8, 1, 6, 7, 5, 7, 1])
 TRIANGLE = squareform([1.0, 3, 1])
@@ -45,7 +45,7 @@ def edited(D, value, *cells):
 
 
 @not_euclidean
-def test_the_five_by_five_matrix_equals_r(solve):
+def test_the_five_by_five_matrix_equals_r():
     fit = solve(mds(LECTURE))
     values = [52.235363616, 8.15845236459, 2.93342745721, 0, -3.52724343783]
     axis = [-3.33845572375, -2.2869497395, -2.16633980235, 3.25898072505, 4.53276454055]
@@ -57,7 +57,7 @@ def test_the_five_by_five_matrix_equals_r(solve):
 
 
 @not_euclidean
-def test_eurodist_equals_r(solve, eurodist):
+def test_eurodist_equals_r(eurodist):
     fit = solve(mds(eurodist))
     values = [19538377.0895, 11856555.334, 1528844.46799, -2251844.33174]
     assert_allclose(fit.spectrum[[0, 1, 2, -1]], values, rtol=1e-10)
@@ -70,7 +70,7 @@ def test_eurodist_equals_r(solve, eurodist):
 
 
 @pytest.mark.parametrize("solver", ["native", "scs", "clarabel"])
-def test_a_broken_triangle(solve, solver):
+def test_a_broken_triangle(solver):
     with pytest.warns(DataWarning) as caught:
         fit = solve(mds(TRIANGLE, 3), solver)
     assert ["not Euclidean" in str(w.message) for w in caught] == [True, False]
@@ -81,7 +81,7 @@ def test_a_broken_triangle(solve, solver):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_cailliez_equals_the_eigenvalue_in_his_formula(solve, seed):
+def test_cailliez_equals_the_eigenvalue_in_his_formula(seed):
     D = squareform(np.random.default_rng(seed).random(66))
     companion = np.block([[0 * D, 2 * gram(D)], [-np.eye(12), -4 * gram(np.sqrt(D))]])
     expected = np.linalg.eigvals(companion).real.max()
@@ -89,7 +89,7 @@ def test_cailliez_equals_the_eigenvalue_in_his_formula(solve, seed):
 
 
 @pytest.mark.parametrize("correction", ["lingoes", "cailliez"])
-def test_a_correction_is_just_enough(solve, correction):
+def test_a_correction_is_just_enough(correction):
     fit = solve(mds(LECTURE, 3, correction))
     d, c = squareform(LECTURE), fit.constant
     assert_allclose(
@@ -101,7 +101,7 @@ def test_a_correction_is_just_enough(solve, correction):
 
 @not_euclidean
 @pytest.mark.parametrize("solver", ["scs", "clarabel"])
-def test_conic_twin_agrees(solve, eurodist, solver):
+def test_conic_twin_agrees(eurodist, solver):
     for D in (LECTURE, eurodist, cloud(12, 2), cloud(12, 5) * 1e-9):
         native, twin = solve(mds(D)), solve(mds(D), solver)
         assert (twin.certificate.status, twin.solver) == ("optimal", solver)
@@ -112,7 +112,7 @@ def test_conic_twin_agrees(solve, eurodist, solver):
 @not_euclidean
 @low_rank
 @pytest.mark.parametrize("solver", ["scs", "clarabel"])
-def test_conic_twin_orders_the_eigenvalues_that_the_projection_sets_to_zero(solve, solver):
+def test_conic_twin_orders_the_eigenvalues_that_the_projection_sets_to_zero(solver):
     D = cloud(12, 3, "cityblock")
     fit = solve(mds(D, 10), solver)
     assert fit.certificate.status == "optimal"
@@ -131,7 +131,7 @@ def test_to_cvxpy_projects_on_the_semidefinite_cone(eurodist, solver):
 
 
 @pytest.mark.parametrize("unit", [1, 1e10, 1e-10])
-def test_euclidean_distances_are_reproduced_in_any_unit(solve, unit):
+def test_euclidean_distances_are_reproduced_in_any_unit(unit):
     D = cloud(30, 3) * unit
     fit = solve(mds(D, 3))
     assert fit.certificate.status == "optimal"
@@ -154,7 +154,7 @@ def test_euclidean_distances_are_reproduced_in_any_unit(solve, unit):
     ],
     ids=["plane", "flat spectrum", "cityblock", "noise", "simplex", "circle"],
 )
-def test_the_partial_eigensolver_is_proved_on_hard_spectra(solve, make, k):
+def test_the_partial_eigensolver_is_proved_on_hard_spectra(make, k):
     D = make(320)
     fit, values = solve(mds(D, k)), np.linalg.eigvalsh(gram(D))[::-1]
     assert fit.certificate.status == "optimal"
@@ -163,22 +163,22 @@ def test_the_partial_eigensolver_is_proved_on_hard_spectra(solve, make, k):
     assert "spectrum" not in vars(fit.problem)
 
 
-def test_large_input_warns_only_if_it_is_not_euclidean(solve):
+def test_large_input_warns_only_if_it_is_not_euclidean():
     solve(mds(cloud(400, 5).astype(np.float32)))
     with pytest.warns(DataWarning, match="not Euclidean"):
         solve(mds(cloud(400, 5, "cityblock")))
 
 
-def test_a_time_limit_leaves_a_true_bound(solve):
+def test_a_time_limit_leaves_a_true_bound():
     D = cloud(400, 20)
-    proof = solve(mds(D), time_limit=1e-9).certificate
+    with pytest.warns(UnprovenWarning, match="time limit"):
+        proof = solve(mds(D), time_limit=1e-9).certificate
     assert proof.status == "unproven"
-    assert "time limit" in proof.note
     assert proof.bound <= least_strain(D, 2) <= proof.objective
 
 
 @pytest.mark.parametrize(("n", "d"), [(40, 30), (200, 30), (200, 150)])
-def test_check_rejects_exact_eigenpairs_that_are_not_the_largest(solve, n, d):
+def test_check_rejects_exact_eigenpairs_that_are_not_the_largest(n, d):
     D = cloud(n, d)
     problem, three = mds(D), solve(mds(D, 3))
     lesser = problem.check(three.embedding[:, [0, 2]], three.certificate.weights[:, [0, 2]])
@@ -201,7 +201,7 @@ def test_no_weights_prove_a_false_bound(seed, k, noise, leading):
     assert mds(D, k).check(V, V).bound <= least_strain(D, k) + 1e-14 * np.square(gram(D)).sum()
 
 
-def test_new_points_keep_their_distances(solve):
+def test_new_points_keep_their_distances():
     old, new = np.split(np.random.default_rng(0).normal(size=(25, 3)), [20])
     fit = solve(mds(cdist(old, old), 3))
     assert_allclose(cdist(fit.place(cdist(new, old)), fit.embedding), cdist(new, old))
@@ -209,7 +209,7 @@ def test_new_points_keep_their_distances(solve):
 
 @not_euclidean
 @pytest.mark.parametrize("correction", [None, "lingoes", "cailliez"])
-def test_an_embedded_point_is_placed_where_it_is(solve, eurodist, correction):
+def test_an_embedded_point_is_placed_where_it_is(eurodist, correction):
     fit = solve(mds(eurodist, 2, correction))
     assert_allclose(fit.place(eurodist[eurodist.columns[::-1]]), fit.embedding)
     assert_allclose(fit.place(eurodist.loc["Athens"][::-1]), fit.embedding[0])
@@ -224,7 +224,7 @@ def test_an_embedded_point_is_placed_where_it_is(solve, eurodist, correction):
 
 
 @not_euclidean
-def test_names(solve, eurodist):
+def test_names(eurodist):
     fit, shuffled = solve(mds(eurodist)), solve(mds(eurodist[eurodist.columns[::-1]]))
     assert_array_equal(shuffled.embedding, fit.embedding)
     assert mds(eurodist.reset_index(drop=True)).ids == fit.ids == tuple(eurodist.index)
@@ -277,7 +277,7 @@ def test_too_many_points_are_refused_before_any_work():
         mds(np.broadcast_to(1.0, (10**6, 10**6)))
 
 
-def test_a_problem_keeps_its_own_distances_and_pickles(solve):
+def test_a_problem_keeps_its_own_distances_and_pickles():
     D = cloud(6, 2)
     problem, expected = mds(D), solve(mds(D)).embedding
     D *= 2
@@ -285,20 +285,20 @@ def test_a_problem_keeps_its_own_distances_and_pickles(solve):
 
 
 @pytest.mark.parametrize(("n", "solver"), [(12, "auto"), (12, "scs"), (45, "auto")])
-def test_completion_recovers_distances_that_the_others_determine(solve, n, solver):
+def test_completion_recovers_distances_that_the_others_determine(n, solver):
     truth = cloud(n, 2) * 1e6
     D = edited(truth, np.nan, (0, 1), (1, 0), (2, 7), (7, 2), (3, 4), (5, 5))
     problem = mds(D, missing="complete")
     fit = solve(problem, solver)
-    assert fit.certificate.status == "optimal"
     assert "the 2 distance" in fit.certificate.note
+    assert fit.certificate.status == "optimal"
     assert_allclose(fit.problem.distances, truth, rtol=1e-4)
     assert_array_equal(fit.problem.distances[~np.isnan(D)], D[~np.isnan(D)])
     with pytest.raises(InputError, match=r"fit\.problem"):
         problem.to_cvxpy()
 
 
-def test_completion_refuses_what_it_cannot_do(solve):
+def test_completion_refuses_what_it_cannot_do():
     with pytest.raises(InputError, match="no chain"):
         mds(edited(TRIANGLE, np.nan, (0, 2), (2, 0), (1, 2), (2, 1)), missing="complete")
     with pytest.raises(TooLargeError, match="up to 100 points"):
