@@ -1,1 +1,18 @@
-"""scikit-learn estimators."""
+"""scikit-learn estimators. Each states a problem, solves it, and keeps the proof."""
+
+from cvxmetric.estimators._classic import ITML, LMNN, LSML, MMC, DMLEig
+from cvxmetric.estimators._ldml import LDML
+from cvxmetric.estimators._pair_classifier import PairClassifier
+from cvxmetric.estimators._spectral import LDA, ClassicalMDS
+
+__all__ = [
+    "ITML",
+    "LDA",
+    "LDML",
+    "LMNN",
+    "LSML",
+    "MMC",
+    "ClassicalMDS",
+    "DMLEig",
+    "PairClassifier",
+]

@@ -1,0 +1,185 @@
+"""What every estimator shares: checked input, a solve, and metric-learn's methods."""
+
+import warnings
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cvxmetric._arrays import Array, as_classes, as_count, as_numbers
+from cvxmetric.errors import InputError, UnprovenWarning, warn
+from cvxmetric.evidence.pairs import Pairs
+from cvxmetric.metric import Metric
+from cvxmetric.model.problem import Problem
+from cvxmetric.results.fit import Fit
+from cvxmetric.solvers.solve import solve
+
+
+class UnprovenConvergenceWarning(UnprovenWarning, ConvergenceWarning):
+    """A fit ended without a proof. Filters for either base class catch it."""
+
+
+class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A transformer to coordinates in which a learned metric is the Euclidean distance.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        The result of the last problem solved; ``fit_.problem`` is that problem.
+    certificate_ : Certificate
+        The proof for ``fit_.metric``, the metric before it is cut to `n_components`.
+    metric_ : Metric
+        The metric that `transform` applies.
+    components_ : ndarray of shape (n_components, n_features)
+        L, with M = L'L. The rows that carry the most variance come first.
+    """
+
+    n_components: Any
+    random_state: Any
+    solver: str
+    tol: float
+    time_limit: float | None
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn the metric from the rows of X and their classes y."""
+        points, labels = self._validated(X, y, ensure_min_samples=2)
+        if labels.dtype.kind == "f" and (fractions := labels[labels % 1 != 0]).size:
+            raise InputError(
+                f"y holds continuous values, such as {fractions[0]:g}. Pass classes: bin the "
+                "values, or convert them to text if each one is a class."
+            )
+        as_classes(labels, len(points))
+        self._check_n_components()
+        return self._adopt(self._fit_classes(self._named(points), labels))
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Map rows to ``X @ components_.T``."""
+        check_is_fitted(self)
+        return self._validated(X, reset=False) @ self.components_.T
+
+    def get_mahalanobis_matrix(self) -> Array:
+        """M, of shape (n_features, n_features)."""
+        return self._metric().matrix.copy()
+
+    def pair_distance(self, pairs: ArrayLike) -> Array:
+        """The distance, unsquared, within each pair of an array of shape (n, 2, n_features)."""
+        return self._metric().distance(*pair_ends(pairs))
+
+    def pair_score(self, pairs: ArrayLike) -> Array:
+        """Minus `pair_distance`: the higher, the more alike."""
+        return -self.pair_distance(pairs)
+
+    def get_metric(self) -> Callable[..., float]:
+        """A picklable ``f(u, v, squared=False)`` that later fits do not change."""
+        return _Distance(self._metric())
+
+    def _fit_classes(self, X: Any, y: Array) -> Fit:
+        raise NotImplementedError
+
+    def _metric(self) -> Metric:
+        check_is_fitted(self)
+        return self.metric_
+
+    def _validated(self, *data: Any, **options: Any) -> Any:
+        try:
+            return validate_data(self, *data, dtype=np.float64, **options)
+        except ValueError as error:
+            raise InputError(str(error)) from error
+
+    def _named(self, points: Array) -> Any:
+        """The points with their feature names, so that problems and fits carry them."""
+        if not hasattr(self, "feature_names_in_"):
+            return points
+        import pandas as pd
+
+        return pd.DataFrame(points, columns=self.feature_names_in_, copy=False)
+
+    def _check_n_components(self) -> None:
+        if self.n_components is not None:
+            as_count(self.n_components, "n_components", self.n_features_in_)
+
+    def _rng(self) -> np.random.Generator:
+        seed = self.random_state
+        if isinstance(seed, np.random.RandomState):
+            seed = seed.randint(2**31 - 1)
+        valid = isinstance(seed, np.random.Generator | None) or isinstance(seed, Integral)
+        if not valid or (isinstance(seed, Integral) and int(seed) < 0):
+            raise InputError(f"random_state is {seed!r}. Pass a whole number >= 0, or None.")
+        return np.random.default_rng(seed)
+
+    def _solve(self, problem: Any, **options: Any) -> Any:
+        options = {"tol": self.tol, "time_limit": self.time_limit} | options
+        with warnings.catch_warnings():
+            warnings.simplefilter(
+                "ignore", UnprovenWarning
+            )  # _record says it, as scikit-learn does
+            return solve(problem, self.solver, **options)
+
+    def _record(self, fit: Any) -> None:
+        self.fit_, self.certificate_ = fit, fit.certificate
+        if not fit.certificate.proved:
+            warn(fit.certificate.note, UnprovenConvergenceWarning)
+
+    def _adopt(self, fit: Fit) -> Self:
+        self._use(fit.metric.truncate(self._n_kept(fit)))
+        self._record(fit)
+        return self
+
+    def _n_kept(self, fit: Fit) -> int:
+        return self.n_components or self.n_features_in_
+
+    def _use(self, metric: Metric) -> None:
+        self.metric_, self.components_ = metric, metric.components
+        self._n_features_out = len(metric.components)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "fit_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+class PairLearner(Learner):
+    """A learner whose problem is stated on labelled pairs, so that `PairClassifier` can use it."""
+
+    def _problem(self, pairs: Pairs) -> Problem:
+        raise NotImplementedError
+
+    def _fit_pairs(self, pairs: Pairs) -> Self:
+        self.n_features_in_ = pairs.n_features
+        vars(self).pop("feature_names_in_", None)
+        if pairs.feature_names:
+            self.feature_names_in_ = np.array(pairs.feature_names, object)
+        self._check_n_components()
+        return self._adopt(self._solve(self._problem(pairs)))
+
+
+class _Distance:
+    def __init__(self, metric: Metric) -> None:
+        self._components = metric.components
+
+    def __call__(self, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:
+        # Neighbour searches call this for every pair of rows, so it checks only the shapes.
+        first, second, d = np.ravel(u), np.ravel(v), self._components.shape[1]
+        if not len(first) == len(second) == d:
+            raise InputError(f"Got {len(first)} and {len(second)} numbers. Pass two points of {d}.")
+        image = self._components @ np.subtract(first, second, dtype=float)
+        return float(image @ image if squared else np.sqrt(image @ image))
+
+
+def pair_ends(pairs: ArrayLike) -> tuple[Array, Array]:
+    """The first and the second points of an array of shape (n, 2, d)."""
+    array = as_numbers(pairs, "pairs")
+    if array.ndim != 3 or array.shape[1] != 2:
+        raise InputError(
+            f"pairs has shape {array.shape}. Pass shape (n, 2, features), as X[ij] gives for row "
+            "numbers ij, or use PairClassifier(preprocessor=X), which takes the row numbers."
+        )
+    return array[:, 0], array[:, 1]

@@ -1,0 +1,171 @@
+"""Learn from labelled pairs, and say whether new pairs are similar."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from cvxmetric._arrays import Array, as_amount, as_indices, as_points, as_weights, require_choice
+from cvxmetric.errors import InputError
+from cvxmetric.estimators._base import PairLearner, pair_ends
+from cvxmetric.estimators._ldml import LDML
+from cvxmetric.evidence.pairs import Pairs
+
+_STRATEGIES = ["accuracy", "f_beta", "false_positive_rate", "false_negative_rate"]
+
+
+class PairClassifier(ClassifierMixin, BaseEstimator):
+    r"""Call a pair similar when its learned squared distance is below a threshold: $q < \tau$.
+
+    Pairs are an array of shape (n, 2, d), or of row numbers of shape (n, 2). Labels are +1 for
+    similar and -1 for dissimilar, or True and False. Similar is the positive class.
+
+    Parameters
+    ----------
+    learner : LDML, DMLEig, ITML, MMC or LSML
+        Its problem is stated on the pairs as they are given.
+    preprocessor : array_like of shape (m, d), optional
+        The table that row numbers refer to.
+    strategy : {"accuracy", "f_beta", "false_positive_rate", "false_negative_rate"}
+        The threshold maximises accuracy or F-beta; or it holds the named rate to `error_rate`
+        and makes the other rate as small as it can be.
+    beta : float
+        For ``"f_beta"``: recall counts this many times as much as precision.
+    error_rate : float
+        The largest rate allowed, from 0 to 1.
+
+    Attributes
+    ----------
+    learner_ : estimator
+        The fitted copy of `learner`.
+    threshold_ : float
+        The threshold, on the squared distance.
+    fit_, certificate_, components_
+        Those of `learner_`.
+    """
+
+    def __init__(
+        self,
+        learner: Any,
+        *,
+        preprocessor: Any = None,
+        strategy: str = "accuracy",
+        beta: float = 1.0,
+        error_rate: float = 0.05,
+    ) -> None:
+        self.learner = learner
+        self.preprocessor = preprocessor
+        self.strategy = strategy
+        self.beta = beta
+        self.error_rate = error_rate
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the metric from the pairs X and their labels y, and calibrate on the same pairs."""
+        if not isinstance(self.learner, PairLearner):
+            raise InputError(
+                f"learner is {self.learner!r}, which does not learn from pairs. "
+                "Pass LDML(), DMLEig(), ITML(), MMC() or LSML()."
+            )
+        self._check_strategy()
+        labels: dict[str, Any] = {"similar": _as_similar(y), "weights": sample_weight}
+        if self._are_indices(X):
+            pairs = Pairs.from_indices(self.preprocessor, X, **labels)
+        else:
+            pairs = Pairs(*pair_ends(X), **labels)
+        self.learner_ = learner = clone(self.learner)._fit_pairs(pairs)
+        self.fit_, self.certificate_ = learner.fit_, learner.certificate_
+        self.components_ = learner.components_
+        self.classes_ = np.array([False, True] if np.asarray(y).dtype == bool else [-1, 1])
+        return self.calibrate_threshold(X, y, sample_weight)
+
+    def calibrate_threshold(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Choose the threshold again on these pairs, held-out ones ideally, and keep the metric."""
+        self._check_strategy()
+        q, similar = self._squared_distance(X), _as_similar(y)
+        if similar.shape != q.shape:
+            raise InputError(
+                f"y has shape {similar.shape}. Pass a label for each of {len(q)} pairs."
+            )
+        weights = np.ones(len(q)) if sample_weight is None else as_weights(sample_weight, len(q))
+        values, position = np.unique(q, return_inverse=True)
+        cuts = np.r_[0.0, (values[1:] + values[:-1]) / 2, 2 * values[-1] or 1.0]
+        hits, alarms = (
+            np.r_[0.0, np.bincount(position, weights * kind).cumsum()]
+            for kind in (similar, ~similar)
+        )
+        if not (hits[-1] and alarms[-1]):
+            raise InputError("All pairs have the same label. Pass similar and dissimilar ones.")
+        self.threshold_ = float(cuts[self._merit(hits, alarms).argmax()])
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """The threshold minus each pair's squared distance: positive for a similar pair."""
+        return -self._squared_distance(X) + self.threshold_
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Each pair's label, in the form that `fit` was given."""
+        similar = self.decision_function(X) > 0
+        return self.classes_[similar.astype(int)]
+
+    @available_if(lambda self: isinstance(self.learner, LDML))
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """LDML's probabilities of dissimilar and similar, which calibration does not move."""
+        check_is_fitted(self)
+        similar = self.learner_.metric_.predict_proba(*self._ends(X))
+        return np.column_stack([1 - similar, similar])
+
+    def _check_strategy(self) -> None:
+        require_choice(self.strategy, _STRATEGIES, "strategy")
+        as_amount(self.beta, "beta", positive=True)
+        if as_amount(self.error_rate, "error_rate") > 1:
+            raise InputError(f"error_rate is {self.error_rate}. Pass a share from 0 to 1.")
+
+    def _merit(self, hits: Array, alarms: Array) -> Array:
+        """Each cut's score, from the weights of similar and of dissimilar pairs below it."""
+        if self.strategy == "accuracy":
+            return hits - alarms
+        if self.strategy == "f_beta":
+            return hits / (self.beta**2 * hits[-1] + hits + alarms)
+        rates = [alarms / alarms[-1], (hits[-1] - hits) / hits[-1]]
+        held, other = rates if self.strategy == "false_positive_rate" else rates[::-1]
+        allowed = held <= self.error_rate
+        return np.where(allowed & (other == other[allowed].min()), -held, -np.inf)
+
+    def _are_indices(self, X: Any) -> bool:
+        return self.preprocessor is not None and np.ndim(X) == 2
+
+    def _ends(self, X: Any) -> tuple[Array, Array]:
+        if not self._are_indices(X):
+            return pair_ends(X)
+        table, _ = as_points(self.preprocessor, "preprocessor")
+        first, second = as_indices(X, 2, len(table), "pairs").T
+        return table[first], table[second]
+
+    def _squared_distance(self, X: ArrayLike) -> Array:
+        check_is_fitted(self)
+        return self.learner_.metric_.squared_distance(*self._ends(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _as_similar(y: ArrayLike) -> Array:
+    labels = np.asarray(y)
+    if labels.dtype == bool:
+        return labels
+    known = np.isin(labels, [-1, 1]) if labels.dtype.kind in "iuf" else np.zeros(labels.shape, bool)
+    if not known.all():
+        row = int(known.argmin())
+        raise InputError(
+            f"y has {labels.ravel().tolist()[row]!r} in row {row}. Label similar pairs +1 and "
+            "dissimilar ones -1, or pass booleans that are True for similar."
+        )
+    return labels == 1
