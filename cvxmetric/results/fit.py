@@ -2,14 +2,21 @@
 
 from dataclasses import dataclass
 
-from cvxmetric._arrays import Array
+import numpy as np
+
+from cvxmetric._arrays import Array, as_amount, as_count
+from cvxmetric.evidence.threads import parallel
 from cvxmetric.metric import Metric
+from cvxmetric.results import diagnostics
+from cvxmetric.results.diagnostics import Suspect, Truncation
 from cvxmetric.results.result import Result
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fit(Result):
     """A learned metric and its certificate.
+
+    The methods below read the training data, so a fit that was loaded from a file refuses them.
 
     Attributes
     ----------
@@ -21,6 +28,64 @@ class Fit(Result):
 
     metric: Metric
     thresholds: Array | None = None
+
+    def suspects(self, *, limit: int = 10) -> list[Suspect]:
+        r"""The training labels that the metric contradicts, the most doubtful first.
+
+        A pair's margin is :math:`l\,(q - \tau)`; a method without a threshold uses the most
+        accurate one. A triplet's or quadruplet's is :math:`q_{far} - q_{near}`, and LMNN lists only
+        each point's worst. LDA holds each row's own class mean against the nearest other.
+
+        Parameters
+        ----------
+        limit : int
+            The most to return.
+
+        Returns
+        -------
+        list of named tuples
+            ``position`` counts the comparisons from 0. ``rows`` are the row numbers of its points,
+            if they came from one table. ``similar`` is a pair's given label. ``margin`` is below 0.
+            ``probability`` is :math:`\Phi(margin)`, the chance that such a comparison gets the
+            label that this one has, or None without a noise model.
+        """
+        with parallel():
+            return diagnostics.suspects(self, as_count(limit, "limit"))
+
+    def truncation_table(self) -> list[Truncation]:
+        r"""What ``metric.truncate(k)`` costs, for each k up to the number of components.
+
+        For any pair at all, :math:`0 \le q - q_k \le \|M - M_k\|_2\, \|a - b\|^2`.
+
+        Returns
+        -------
+        list of named tuples
+            ``rank`` is k. ``objective`` is the problem's, with the threshold unchanged.
+            ``accuracy`` is the weighted share of training comparisons that come out right, judged
+            as in `suspects`, and ``largest_change`` the most that a squared distance among them
+            falls. ``bound`` is :math:`\|M - M_k\|_2`.
+        """
+        with parallel():
+            return diagnostics.truncation_table(self)
+
+    def rank_within(self, tol: float) -> int:
+        """The least k for which ``metric.truncate(k)`` worsens the objective by at most `tol`.
+
+        As in `cvxmetric.solve`, `tol` is absolute for a mean loss, and otherwise relative.
+        """
+        with parallel():
+            return diagnostics.rank_within(self, as_amount(tol, "tol"))
+
+    def feature_importances(self) -> dict[str, float]:
+        r"""Each feature's share of :math:`\sum_j M_{jj} D_j^2`, by name, the largest first.
+
+        :math:`D_j` is the feature's root-mean-square difference in training, so :math:`M_{jj}
+        D_j^2` is the squared distance that a typical change in it alone makes, whatever its unit.
+        """
+        weights = self.metric.feature_weights
+        effects = np.array(list(weights.values())) * diagnostics.feature_scales(self) ** 2
+        shares = (effects / (effects.sum() or 1.0)).tolist()
+        return dict(sorted(zip(weights, shares, strict=True), key=lambda item: -item[1]))
 
     def _summary(self) -> list[tuple[str, str]]:
         return [*super()._summary(), ("metric", repr(self.metric)[len("<Metric: ") : -1])]

@@ -1,0 +1,252 @@
+"""What a fit says of its own training data. Every sweep is block by block."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from cvxmetric._arrays import Array
+from cvxmetric.errors import InputError
+from cvxmetric.evidence.block import Block
+from cvxmetric.evidence.blocks import Blocks
+from cvxmetric.evidence.impostors import ImpostorBlock
+from cvxmetric.evidence.pairs import Pairs
+from cvxmetric.metric import best_threshold
+from cvxmetric.model.check import weighted_sum
+from cvxmetric.model.problem import Problem
+from cvxmetric.model.spectral.classes import Run
+from cvxmetric.model.terms import Loss
+
+if TYPE_CHECKING:
+    from cvxmetric.results.fit import Fit
+
+_SAMPLE = 100_000
+
+
+class Suspect(NamedTuple):
+    """A comparison that the metric contradicts. See `Fit.suspects`."""
+
+    position: int
+    rows: tuple[int, ...] | None
+    similar: bool | None
+    margin: float
+    probability: float | None
+
+
+class Truncation(NamedTuple):
+    """What is left of a fit at one rank. See `Fit.truncation_table`."""
+
+    rank: int
+    objective: float
+    accuracy: float
+    largest_change: float
+    bound: float
+
+
+def problem_of(fit: "Fit") -> Any:
+    """The problem that holds a fit's training data."""
+    if fit.problem is None:
+        raise InputError(
+            "This needs the training data, and a fit loaded from a file has none: fit.problem is "
+            "None. Call it on the fit that cm.solve returns, before saving."
+        )
+    return fit.problem
+
+
+def suspects(fit: "Fit", limit: int) -> list[Suspect]:
+    """The comparisons with the most negative margins."""
+    problem = problem_of(fit)
+    find = partial(_worst_in, fit.metric.components, thresholds_of(fit), limit)
+    found = comparisons(problem).map(find).sum().suspects
+    if not isinstance(problem, Problem):
+        return [suspect._replace(rows=(suspect.position,)) for suspect in found]
+    if (indices := getattr(problem.evidence, "indices", None)) is not None:
+        found = [s._replace(rows=tuple(indices[s.position].tolist())) for s in found]
+    loss: Any = problem.loss
+    if loss.noise:  # the loss is -log Phi(margin)
+        chances = np.exp(-loss.value(np.array([s.margin for s in found]))).tolist()
+        found = [s._replace(probability=p) for s, p in zip(found, chances, strict=True)]
+    return found
+
+
+def truncation_table(fit: "Fit") -> list[Truncation]:
+    """A row for each rank, from 1 up."""
+    L = fit.metric.components
+    tally = partial(_tally_by_rank, L, thresholds_of(fit))
+    weight, right, changes = comparisons(problem_of(fit)).map(tally).sum()
+    gram = L @ L.T
+    bounds = [np.linalg.eigvalsh(gram[k:, k:]).max(initial=0) for k in range(1, len(L) + 1)]
+    columns = np.c_[objectives(fit), right / weight, changes.values, bounds].tolist()
+    return [Truncation(k, *row) for k, row in enumerate(columns, 1)]
+
+
+def rank_within(fit: "Fit", tol: float) -> int:
+    """The least rank whose objective is no more than `tol` worse than the fit's."""
+    problem, values = problem_of(fit), objectives(fit)
+    if isinstance(problem, Problem):
+        cost, allowed = problem._sense * (values - values[-1]), problem._allowance(values[-1], tol)
+    else:
+        cost, allowed = values[-1] - values, tol * values[-1]
+    return int(np.argmax(np.r_[cost[:-1] <= allowed, True])) + 1
+
+
+def objectives(fit: "Fit") -> Array:
+    """The objective of ``metric.truncate(k)`` for each k, in the problem's own sense."""
+    problem, L = problem_of(fit), fit.metric.components
+    if not isinstance(problem, Problem):
+        return np.square(problem.scatters.between @ L.T).sum(axis=0).cumsum()
+    sweep = partial(_losses_by_rank, problem.loss, L, _learned_thresholds(fit))
+    losses = problem._blocks().map(sweep).sum()
+    penalties = [
+        sum(penalty.value(np.eye(k), problem._frame(L[:k].T)) for penalty in problem.penalties)
+        for k in range(1, len(L) + 1)
+    ]
+    return problem._sense * ((losses.values if problem.loss.worst_case else losses) + penalties)
+
+
+def feature_scales(fit: "Fit") -> Array:
+    """Each feature's root-mean-square difference in the training data."""
+    problem = problem_of(fit)
+    if isinstance(problem, Problem):
+        return problem.evidence._scale
+    within = problem.rows.moments.squares / problem.rows.n_rows
+    return np.sqrt(2 * (within + np.square(problem.scatters.between).sum(axis=0)))
+
+
+def comparisons(problem: Any) -> Blocks:
+    """The problem's comparisons, with the user's weights as shares."""
+    if not isinstance(problem, Problem):
+        return problem.rows._runs().map(partial(_against_means, problem.rows.moments.means))
+    return problem.evidence._blocks().map(partial(_grouped, problem.groups))
+
+
+def thresholds_of(fit: "Fit") -> Array:
+    """The learned thresholds or, for pairs fitted without one, the most accurate."""
+    learned, evidence = _learned_thresholds(fit), getattr(problem_of(fit), "evidence", None)
+    if len(learned) or not isinstance(evidence, Pairs):
+        return learned
+    margin, sign, weight = sample(evidence._blocks(), len(evidence), fit.metric.components, learned)
+    return np.array([best_threshold(sign * margin, sign < 0, weight)])
+
+
+def sample(blocks: Blocks, length: int, L: Array, thresholds: Array) -> Array:
+    """The margins, first signs and weights of comparisons, thinned to about 100,000."""
+    return np.hstack(blocks.map(partial(_sample_of, _SAMPLE / length, L, thresholds)).collect())
+
+
+@dataclass(frozen=True)
+class _MeansBlock(Block):
+    """Rows of shape (n, d) in `z`, with an arm to each class's mean, their own first."""
+
+    means: Array = field(kw_only=True)
+    codes: Array = field(kw_only=True)
+
+    def project(self, basis: Array) -> Block:
+        return replace(self, z=self.z @ basis, means=self.means @ basis)
+
+    def lengths(self) -> Array:
+        from scipy.spatial.distance import cdist
+
+        order = (self.codes + np.arange(len(self.means))[:, None]) % len(self.means)
+        return np.take_along_axis(cdist(self.means, self.z, "sqeuclidean"), order, axis=0)
+
+
+@dataclass(frozen=True)
+class _Largest:
+    """Adding these keeps the larger of each entry."""
+
+    values: Array
+
+    def __add__(self, other: "_Largest") -> "_Largest":
+        return _Largest(np.maximum(self.values, other.values))
+
+
+@dataclass(frozen=True)
+class _Worst:
+    """Adding these keeps the `limit` lowest margins."""
+
+    suspects: list[Suspect]
+    limit: int
+
+    def __add__(self, other: "_Worst") -> "_Worst":
+        merged = sorted(self.suspects + other.suspects, key=lambda suspect: suspect.margin)
+        return _Worst(merged[: self.limit], self.limit)
+
+
+def _learned_thresholds(fit: "Fit") -> Array:
+    if fit.thresholds is not None:
+        return fit.thresholds
+    return np.array([] if fit.metric.threshold is None else [fit.metric.threshold])
+
+
+def _against_means(means: Array, run: Run) -> Block:
+    first, rows, codes = run
+    ones = np.ones(len(rows))
+    return _MeansBlock(first, rows, -ones[None], ones, means=means, codes=codes)
+
+
+def _grouped(groups: Array | None, block: Block) -> Block:
+    stop = block.start + len(block)
+    return block if groups is None else replace(block, groups=groups[block.start : stop])
+
+
+def _margins(block: Block, q: Array, thresholds: Array) -> Array:
+    if len(q) == 1:
+        return block.signs[0] * (q[0] - block.spread_out(thresholds))
+    return q[1:].min(axis=0) - q[0]
+
+
+def _sample_of(share: float, L: Array, thresholds: Array, block: Block) -> Array:
+    # At random, since a fixed stride would keep one label of two that alternate.
+    kept = np.random.default_rng(block.start).random(len(block)) < share
+    margins = _margins(block, block.project(L.T).lengths(), thresholds)
+    return np.stack([margins[kept], block.signs[0, kept], block.share[kept]])
+
+
+def _worst_in(L: Array, thresholds: Array, limit: int, block: Block) -> _Worst:
+    q = block.project(L.T).lengths()
+    margins = _margins(block, q, thresholds)
+    places = np.flatnonzero(block.share > 0)
+    if isinstance(block, ImpostorBlock):  # one wrong class spoils all the triplets of its point
+        by_point = margins.reshape(len(block.anchors), -1)
+        places = by_point.argmin(axis=1) + by_point.shape[1] * np.arange(len(by_point))
+    places = places[margins[places] < 0]
+    found = []
+    for i in places[np.argsort(margins[places], kind="stable")[:limit]].tolist():
+        similar = bool(block.signs[0, i] < 0) if len(q) == 1 else None
+        found.append(Suspect(block.start + i, _triplet(block, i), similar, float(margins[i]), None))
+    return _Worst(found, limit)
+
+
+def _triplet(block: Block, i: int) -> tuple[int, ...] | None:
+    if not isinstance(block, ImpostorBlock):
+        return None
+    a, t, o = np.unravel_index(i, (*block.targets.shape, len(block.others)))
+    return int(block.anchors[a]), int(block.targets[a, t]), int(block.others[o])
+
+
+def _lengths_by_rank(block: Block, L: Array) -> Iterator[Array]:
+    q: Any = 0.0
+    for component in L:
+        q = q + block.project(component[:, None]).lengths()
+        yield q
+
+
+def _losses_by_rank(loss: Loss, L: Array, thresholds: Array, block: Block) -> Any:
+    offset = block.spread_out(thresholds)
+    losses = (loss.values(q - offset, block.signs) for q in _lengths_by_rank(block, L))
+    if loss.worst_case:
+        return _Largest(np.array([v.max(where=block.share > 0, initial=-np.inf) for v in losses]))
+    return np.array([weighted_sum(block.share, values) for values in losses])
+
+
+def _tally_by_rank(L: Array, thresholds: Array, block: Block) -> tuple[float, Array, _Largest]:
+    full, right, changes = block.project(L.T).lengths(), [], []
+    for q in _lengths_by_rank(block, L):
+        margins = _margins(block, q, thresholds)
+        # As in Metric.predict, a pair exactly at the threshold is far.
+        right.append(block.share @ ((margins > 0) | ((margins == 0) & (block.signs[0] > 0))))
+        changes.append((full - q).max(where=block.share > 0, initial=0))
+    return block.share.sum(), np.array(right), _Largest(np.r_[changes[:-1], 0.0])
