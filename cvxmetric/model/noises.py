@@ -21,6 +21,12 @@ class Logistic(MarginLoss):
         "it is -log Phi(m) for the logistic CDF, which is log-concave: "
         "the second derivative is Phi(m) (1 - Phi(m)) > 0"
     )
+    dual_formula = "-a * log(a) - (1 - a) * log(1 - a)"
+    dual_latex = r"-a \log a - (1 - a) \log(1 - a)"
+    meaning = (
+        "A weight is the probability that the fitted model gives to the opposite label, "
+        "and H is its entropy. Weights near 1 mark the labels to doubt."
+    )
     cap = 1.0
     noise = "logistic"
 
@@ -86,6 +92,9 @@ class Laplace(MarginLoss):
         "it is -log Phi(m) for the Laplace CDF, which is log-concave: "
         "the slope is -1 up to m = 0 and rises from there"
     )
+    dual_formula = "(1 + a) * log(1 + a) - a * log(2 * a)"
+    dual_latex = r"(1 + a) \log(1 + a) - a \log(2 a)"
+    meaning = "A weight is 1 on the wrong side, and otherwise the odds of the opposite label."
     cap = 1.0
     noise = "laplace"
 

@@ -33,6 +33,9 @@ class Trace(_Weighted, LinearPenalty):
 
     formula = "weight * mean(q)"
     latex = r"\mathrm{weight} \cdot \operatorname{mean}(q)"
+    legend = "The mean of q is over every distance that is compared, by the comparisons' weights."
+    dual_formula = "weight * mean(z z')"
+    dual_latex = r"\mathrm{weight} \cdot \operatorname{mean}(z z^\top)"
     reason = "it is linear in M"
 
     def matrix(self, frame: Frame) -> Array:
@@ -49,6 +52,9 @@ class Pull(_Weighted, LinearPenalty):
 
     formula = "weight * sum of q over the pulled pairs"
     latex = r"\mathrm{weight} \cdot \sum_{\mathrm{pulled}} q"
+    legend = "The pulled pairs are the penalty's own: in LMNN, each point and each of its targets."
+    dual_formula = "weight * sum_pulled(z z')"
+    dual_latex = r"\mathrm{weight} \cdot \sum_{\mathrm{pulled}} z z^\top"
     reason = "it is linear in M"
 
     __eq__ = object.__eq__
@@ -72,6 +78,12 @@ class Ridge(_Weighted, CurvedPenalty):
     formula = "weight / 2 * ||D M D||_F^2"
     latex = r"\tfrac{\mathrm{weight}}{2} \lVert D M D \rVert_F^2"
     reason = "it is the squared norm of a linear function of M"
+    legend = "D is diagonal, and holds each feature's root-mean-square difference."
+    dual_formula = "-||neg(D^-1 G D^-1)||_F^2 / (2 * weight)"
+    dual_latex = (
+        r"-\lVert \operatorname{neg}(D^{-1} G D^{-1}) \rVert_F^2 / (2 \cdot \mathrm{weight})"
+    )
+    meaning = "Here neg keeps the negative eigenvalues, so G pays for not being semidefinite."
 
     def curvature(self, frame: Frame) -> Array:
         image = frame.evidence._scale[:, None] * frame.basis
@@ -118,6 +130,13 @@ class LogDet(_Weighted, CurvedPenalty):
         r" + \mathrm{offset}"
     )
     reason = "the trace is linear, and log det is concave on positive definite matrices"
+    legend = "M0 is the prior, by default the identity, and d is the number of features."
+    dual_formula = "weight * (logdet(Diag(G / weight + M0^-1)) + logdet(M0)) + offset"
+    dual_latex = (
+        r"\mathrm{weight} \left(\log\det(\operatorname{Diag}(G / \mathrm{weight} + M_0^{-1}))"
+        r" + \log\det(M_0)\right) + \mathrm{offset}"
+    )
+    meaning = "The matrix in the first logdet must be positive definite: it is the inverse of M."
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -19,11 +19,22 @@ class Term(ABC):
         The term, as plain text and as LaTeX.
     reason : str
         Why it is convex.
+    legend : str
+        Sentences that define the formula's own symbols.
+    dual_formula, dual_latex : str
+        Its part in the dual: a loss's `intercepts`, a linear penalty's `matrix`, or a curved
+        penalty's `lowest`. There ``Diag`` marks what a diagonal metric cuts to its diagonal.
+    meaning : str
+        Sentences on how to read that part, such as what a loss's dual weights say.
     """
 
     formula: ClassVar[str] = ""
     latex: ClassVar[str] = ""
     reason: ClassVar[str] = ""
+    legend: ClassVar[str] = ""
+    dual_formula: ClassVar[str] = ""
+    dual_latex: ClassVar[str] = ""
+    meaning: ClassVar[str] = ""
 
 
 class Loss(Term):
@@ -53,6 +64,8 @@ class Loss(Term):
     cap: ClassVar[float] = np.inf
     # The noise model whose negative log-likelihood this is.
     noise: ClassVar[str | None] = None
+    # If `slopes` is overridden: each arm's slope, in a form that is both plain text and LaTeX.
+    slope_formulas: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def values(self, x: Array, signs: Array) -> Array:
@@ -73,6 +86,11 @@ class Loss(Term):
     @abstractmethod
     def expression(self, x: list[Any], signs: Array) -> tuple[Any, list[Any]]:
         """The losses in CVXPY, from an expression for each arm, and the constraints they need."""
+
+    @property
+    def flat_from(self) -> float | None:
+        """A margin beyond which the loss is 0, so that solvers may skip such comparisons."""
+        return None
 
     @property
     def never_flat(self) -> bool:
