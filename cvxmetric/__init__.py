@@ -29,6 +29,8 @@ if _TYPE_CHECKING:
     from cvxmetric.results.fit import Fit as Fit
     from cvxmetric.results.model_file import load as load
     from cvxmetric.solvers.solve import solve as solve
+    from cvxmetric.validation.verdict import certify as certify
+    from cvxmetric.teaching import explain as explain
 
 __version__ = "0.1.0"
 
@@ -42,7 +44,9 @@ _HOMES = {
     "Problem": "model.problem",
     "Quadruplets": "evidence.orderings",
     "Triplets": "evidence.orderings",
+    "certify": "validation.verdict",
     "dml_eig": "methods.dml_eig",
+    "explain": "teaching",
     "itml": "methods.itml",
     "lda": "methods.lda",
     "ldml": "methods.ldml",

@@ -1,0 +1,113 @@
+"""The verdict on someone else's answer, with what is needed to act on it."""
+
+import math
+import textwrap
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxmetric.model.certificate import Certificate
+
+
+class Slip(NamedTuple):
+    """A common mistake that would explain an answer, and the evidence for it."""
+
+    name: str
+    evidence: str
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Report(Certificate):
+    """A `Certificate` for a candidate. ``print`` shows it, and `to_dict` gives it as JSON data.
+
+    Attributes
+    ----------
+    method : str
+        The problem's name.
+    solution : Fit
+        Our own answer. If the status is suboptimal, this is the better point.
+    violations : dict
+        Each condition that the candidate breaks, and by what share of its size.
+    distance : float
+        The relative Frobenius distance to `solution`: of M where the data are white, or of the
+        inner products for MDS. An optimum need not be unique, so this decides nothing.
+    threshold : float, ndarray or None
+        The threshold that the objective was taken at; an array if the problem has groups.
+    threshold_optimised : bool
+        Whether it was chosen here, as the best one for the candidate.
+    adjustments : tuple of str
+        What was done to the candidate before it was scored, such as rescaling it.
+    slip : str or None
+        The name of a common mistake that fits, which `note` explains. It is a hint, not a proof.
+    """
+
+    method: str
+    solution: Any
+    violations: dict[str, float] = field(default_factory=dict)
+    distance: float = math.nan
+    threshold: Any = None
+    threshold_optimised: bool = False
+    adjustments: tuple[str, ...] = ()
+    slip: str | None = None
+    # The factor or the coordinates that the objective was taken at.
+    _scored: Any = None
+
+    @classmethod
+    def _extending(cls, certificate: Certificate, **more: Any) -> "Report":
+        return cls(**{f.name: getattr(certificate, f.name) for f in fields(Certificate)} | more)
+
+    @property
+    def optimum(self) -> float:
+        """The objective at `solution`. The true optimum lies between this and `bound`."""
+        return self.solution.certificate.objective
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain JSON data, with None for a number that is not finite."""
+        numbers = ("objective", "optimum", "bound", "gap", "tol", "distance")
+        return {
+            "method": self.method,
+            "status": self.status,
+            **{name: _finite(getattr(self, name)) for name in numbers},
+            "violations": {name: _finite(size) for name, size in self.violations.items()},
+            "threshold": np.asarray(self.threshold).tolist(),
+            "threshold_optimised": self.threshold_optimised,
+            "adjustments": list(self.adjustments),
+            "slip": self.slip,
+            "note": self.note,
+        }
+
+    def __str__(self) -> str:
+        rows = [
+            ("objective", f"{self.objective:.9g}"),
+            ("optimum", f"{self.optimum:.9g} (proved bound {self.bound:.9g})"),
+            ("gap", f"{self.gap:.1e} (tol {self.tol:g})"),
+            ("distance", f"{self.distance:.2g} from our solution, relative"),
+        ]
+        if self.threshold is not None:
+            many = np.ndim(self.threshold)
+            value = f"one for each of {len(self.threshold)} groups" if many else self.threshold
+            origin = "optimised, as none was given" if self.threshold_optimised else "as given"
+            rows.append(("threshold", f"{value:{'' if many else '.9g'}} ({origin})"))
+        rows += [("violates", f"{name}, by {size:.2g}") for name, size in self.violations.items()]
+        rows += [("adjusted", change) for change in self.adjustments]
+        rows += [
+            (label, text) for label, text in [("slip", self.slip), ("note", self.note)] if text
+        ]
+        lines = (
+            textwrap.fill(text, 88, initial_indent=f"  {label:<11}", subsequent_indent=" " * 13)
+            for label, text in rows
+        )
+        return "\n".join([f"{self.method}: {self.status}", *lines])
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(str(self))
+
+
+def relative_distance(theirs: Any, ours: Any) -> float:
+    """The Frobenius distance, as a share of our norm if that is not 0."""
+    return float(np.linalg.norm(theirs - ours) / (np.linalg.norm(ours) or 1.0))
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

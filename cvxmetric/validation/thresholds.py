@@ -1,0 +1,80 @@
+"""The best thresholds for a metric that came without any."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from cvxmetric._arrays import Array
+from cvxmetric.evidence.block import Block, concatenate
+from cvxmetric.model import constraints
+from cvxmetric.model.check import FEASIBLE
+from cvxmetric.model.problem import Point, Problem
+from cvxmetric.solvers import backend
+
+_HALVINGS = 60
+
+
+def best_thresholds(problem: Problem, L: Array) -> Array:
+    """Thresholds that separate the pairs if that settles the problem, or else of least loss."""
+    if not problem._n_thresholds:
+        return np.zeros(0)
+    pairs = concatenate(problem._blocks().map(partial(_as_distances, L)).collect())
+    pairs = pairs.take(pairs.share > 0)
+    if problem._may_separate:
+        longest, shortest = _extremes(pairs, problem._n_thresholds)
+        if (longest < shortest).all():
+            return (longest + shortest) / 2
+    free = _least_loss(problem, pairs)
+    if all(v <= FEASIBLE for v in constraints.violations(problem, Point(L, free)).values()):
+        return free
+    allowed = _least_allowed_loss(problem, pairs, L)
+    return free if allowed is None else allowed
+
+
+def _as_distances(L: Array, block: Block) -> Block:
+    """The same pairs on one feature, their distance."""
+    return replace(block, z=np.sqrt(block.project(L.T).lengths())[:, None, :])
+
+
+def _extremes(pairs: Block, n: int) -> tuple[Array, Array]:
+    """Each group's longest close pair and shortest far pair."""
+    q, far = pairs.lengths()[0], pairs.signs[0] > 0
+    groups = np.zeros(len(q), int) if pairs.groups is None else pairs.groups
+    longest, shortest = np.zeros(n), np.full(n, np.inf)
+    np.maximum.at(longest, groups[~far], q[~far])
+    np.minimum.at(shortest, groups[far], q[far])
+    return longest, shortest
+
+
+def _least_loss(problem: Problem, pairs: Block) -> Array:
+    """The loss is convex in each threshold, so bisect on the sign of its slope."""
+    loss, n, q = problem.loss, problem._n_thresholds, pairs.lengths()
+
+    def falls(tau: Array) -> Array:
+        weights = loss.expand(q - pairs.spread_out(tau), pairs.signs)[1]
+        return pairs.group_sums(pairs.share * loss.slopes(weights, pairs.signs), n) > 0
+
+    low, high = np.zeros(n), np.ones(n)
+    while (short := falls(high) & (high < 1e300)).any():
+        high[short] *= 16
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        onward = falls(middle)
+        low, high = np.where(onward, middle, low), np.where(onward, high, middle)
+    return low
+
+
+def _least_allowed_loss(problem: Problem, pairs: Block, L: Array) -> Array | None:
+    """The best thresholds within the user's constraints; None if those leave no choice."""
+    import cvxpy as cp
+
+    tau = constraints.threshold_variable(problem)
+    rules = [c for c in constraints.build(problem, cp.Constant(L.T @ L), tau) if c.variables()]
+    if not rules:
+        return None
+    x = pairs.lengths()[0] - (tau if pairs.groups is None else tau[pairs.groups])
+    losses, needs = problem.loss.expression([x], pairs.signs)
+    program = cp.Problem(cp.Minimize(pairs.share @ losses), [tau >= 0, *rules, *needs])
+    backend.run(program, "clarabel", 1e-8, np.inf)
+    return None if tau.value is None else np.atleast_1d(tau.value).clip(0)
