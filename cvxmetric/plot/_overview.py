@@ -1,0 +1,63 @@
+"""The one-page figures of the command line. They need no display, and leave pyplot alone."""
+
+from pathlib import Path
+from typing import Any
+
+from cvxmetric._atomic import PathLike, atomic_write
+from cvxmetric.errors import InputError
+from cvxmetric.plot import _style as style
+from cvxmetric.plot._fit import convergence, distances
+from cvxmetric.plot._maps import embedding, shepard
+from cvxmetric.plot._points import before_after
+from cvxmetric.plot._weights import feature_weights, matrix, spectrum
+from cvxmetric.results.discriminant import DiscriminantFit
+from cvxmetric.results.embedding import EmbeddingFit
+from cvxmetric.results.fit import Fit
+from cvxmetric.results.result import Result
+
+
+def fit_overview(fit: Fit, path: PathLike, X: Any, y: Any = None) -> None:
+    """Write six views of a fit to a file. X holds the items, and y any classes they have."""
+    figure, kind = _figure(fit, path, (16, 9))
+    # Separate rows, so that long names below do not squeeze the scatters above.
+    top, bottom = (row.subplots(1, 3) for row in figure.subfigures(2))
+    before_after(fit, X, y, ax=top[:2])
+    distances(fit, ax=top[2]).set_title("The training labels")
+    feature_weights(fit, unit_free=True, ax=bottom[0]).set_title("The features that matter")
+    matrix(fit, unit_free=True, ax=bottom[1]).set_title("The matrix")
+    if isinstance(fit, DiscriminantFit):
+        spectrum(fit, ax=bottom[2]).set_title("How each component separates")
+    else:
+        convergence(fit, ax=bottom[2]).set_title("The proof")
+    _save(figure, path, kind)
+
+
+def mds_overview(fit: EmbeddingFit, path: PathLike) -> None:
+    """Write the map to a file, with its Shepard diagram and, if it costs little, its spectrum."""
+    figure, kind = _figure(fit, path, (13, 7.5))
+    cheap = fit._cheap_spectrum() is not None
+    layout = [["map", "shepard"], ["map", "spectrum" if cheap else "."]]
+    axes = figure.subplot_mosaic(layout, width_ratios=[2, 1])
+    embedding(fit, ax=axes["map"]).set_title("The map")
+    shepard(fit, ax=axes["shepard"]).set_title("Shepard diagram")
+    if cheap:
+        spectrum(fit, ax=axes["spectrum"]).set_title(f"{fit.goodness_of_fit[0]:.1%} is kept")
+    _save(figure, path, kind)
+
+
+def _figure(fit: Result, path: PathLike, size: tuple[float, float]) -> tuple[Any, str]:
+    figure = style.matplotlib_module("figure").Figure(size, layout="constrained")
+    kind = Path(path).suffix[1:].lower()
+    if kind not in figure.canvas.get_supported_filetypes():
+        raise InputError(
+            f"Cannot tell what kind of picture {path} is. End it in .png, .svg or .pdf."
+        )
+    proof = fit.certificate
+    title = f"{fit.method}: {proof.status}, objective {proof.objective:.6g}, gap {proof.gap:.1e}"
+    figure.suptitle(title, size="x-large", **style.VERBATIM)
+    return figure, kind
+
+
+def _save(figure: Any, path: PathLike, kind: str) -> None:
+    with atomic_write(path) as stream:
+        figure.savefig(stream, format=kind, dpi=110)
