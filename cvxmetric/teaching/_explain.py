@@ -1,0 +1,51 @@
+"""Explain a problem from its own terms."""
+
+from cvxmetric._arrays import require_choice
+from cvxmetric.errors import InputError
+from cvxmetric.model.problem import Problem
+from cvxmetric.model.spectral.discriminant import DiscriminantProblem
+from cvxmetric.model.spectral.problem import SpectralProblem
+from cvxmetric.model.spectral.strain import StrainProblem
+from cvxmetric.teaching import _cones, _dual, _primal, _spectral
+from cvxmetric.teaching._document import Explanation
+from cvxmetric.teaching._instances import INSTANCES
+
+
+def explain(problem: Problem | SpectralProblem | str) -> Explanation:
+    """State a problem, prove it convex, count its cones and derive its dual. Nothing is solved.
+
+    Parameters
+    ----------
+    problem : Problem or str
+        Any problem, with terms of your own or not. Or the name of a method, for a small built-in
+        instance: "ldml", "dml-eig", "lda", "mds", "ranking", "lmnn", "itml", "mmc" or "lsml".
+
+    Returns
+    -------
+    Explanation
+        Print it, leave it at the end of a notebook's cell, or take ``.text``, ``.markdown`` or
+        ``.latex``.
+    """
+    suffix = ""
+    if isinstance(problem, str):
+        name = problem.lower().replace("_", "-")
+        require_choice(name, list(INSTANCES), "The method")
+        problem, suffix = INSTANCES[name](), ", on a small built-in instance"
+    if isinstance(problem, DiscriminantProblem):
+        sections = _spectral.discriminant(problem)
+    elif isinstance(problem, StrainProblem):
+        sections = _spectral.strain(problem)
+    elif isinstance(problem, Problem):
+        sections = {
+            "The problem": _primal.statement(problem),
+            "The proof of convexity": _primal.convexity(problem),
+            "The conic form": _cones.conic_form(problem),
+            "The dual": _dual.dual(problem),
+            "What the weights mean": _dual.weights(problem),
+        }
+    else:
+        raise InputError(
+            f"explain was given a {type(problem).__name__}. Pass a problem, such as "
+            "cm.ldml(pairs) or fit.problem, or a method's name, such as 'ldml'."
+        )
+    return Explanation(f"Method: {problem.name}{suffix}", sections)
