@@ -11,7 +11,7 @@ from cvxmetric.io._matrix import Matrix
 from cvxmetric.io._roles import id_key
 from cvxmetric.io._source import Source, usual_width
 from cvxmetric.io._table import Table
-from cvxmetric.io._triangles import complete
+from cvxmetric.io._triangles import mirror_and_check
 
 
 def is_list(source: Source) -> bool:
@@ -39,7 +39,7 @@ def is_list(source: Source) -> bool:
     return len(pairs) == 3 == len(frozenset().union(*pairs)) and not zero_diagonal
 
 
-def read_list(source: Source) -> Matrix:
+def read_list(source: Source, gaps: bool) -> Matrix:
     """The full matrix, with points in order of appearance."""
     table = Table(source, rule=lambda cells, _: all(map(is_word, filter(None, cells))))
     *names_at, column = _roles(table)
@@ -51,11 +51,11 @@ def read_list(source: Source) -> Matrix:
     n, (i, j) = len(position), codes.reshape(-1, 2).T
     check_points(n, source.name)
     names = tuple(ends.flat[np.unique(codes, return_index=True)[1]])
-    if 4 * len(i) < n * (n - 1):
+    if not gaps and 4 * len(i) < n * (n - 1):
         raise InputError(
             f"{source.name} has {len(i):,} rows, and its {n:,} points make {n * (n - 1) // 2:,} "
-            "pairs, so distances are missing. Give one for every pair; a table of features needs "
-            "its distances computed first."
+            "pairs, so distances are missing. Give one for every pair, or give --complete. A table "
+            "of features needs --distance."
         )
     values = table.numbers(column)
     given = np.flatnonzero(~np.isnan(values))
@@ -73,7 +73,8 @@ def read_list(source: Source) -> Matrix:
         rows = np.flatnonzero((i == a) & (j == b))
         return table.place(rows[0]) if len(rows) else source.name
 
-    return Matrix(complete(D, names, place, source.name, one_way=True), names, names)
+    D = mirror_and_check(D, names, place, source.name, one_way=True, gaps=gaps)
+    return Matrix(D, names, names)
 
 
 def _roles(table: Table) -> list[int]:

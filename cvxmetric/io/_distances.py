@@ -13,10 +13,12 @@ from cvxmetric.io._limits import check_points
 from cvxmetric.io._matrix import Matrix
 from cvxmetric.io._phylip import is_phylip, read_phylip
 from cvxmetric.io._source import FormatOptions, Source
-from cvxmetric.io._triangles import Grid, complete
+from cvxmetric.io._triangles import Grid, mirror_and_check
 
 
-def read_distances(path: PathLike, **options: Unpack[FormatOptions]) -> Matrix:
+def read_distances(
+    path: PathLike, *, complete: bool = False, **options: Unpack[FormatOptions]
+) -> Matrix:
     """Read distances into a symmetric matrix with a zero diagonal.
 
     The file may hold a square, a lower or an upper triangle with or without its diagonal, a
@@ -26,18 +28,23 @@ def read_distances(path: PathLike, **options: Unpack[FormatOptions]) -> Matrix:
     Parameters
     ----------
     path : path, or "-" for standard input
+    complete : bool
+        Leave a missing distance as NaN, for ``cvxmetric.mds(..., missing="complete")`` to
+        estimate. Otherwise it is an error.
     **options
         See `FormatOptions`.
     """
     source = Source(path, ragged=True, **options)
     if source.array is not None:
-        return _from_array(source, source.array)
+        return _from_array(source, source.array, complete)
     if is_phylip(source):
-        return _finish(source, read_phylip(source))
-    return read_list(source) if is_list(source) else _finish(source, read_grid(source))
+        return _finish(source, read_phylip(source), complete)
+    if is_list(source):
+        return read_list(source, complete)
+    return _finish(source, read_grid(source), complete)
 
 
-def _finish(source: Source, grid: Grid) -> Matrix:
+def _finish(source: Source, grid: Grid, gaps: bool) -> Matrix:
     D, names, lines = grid
     seen: dict[str, int] = {}
     for i, name in enumerate(names or ()):
@@ -46,12 +53,12 @@ def _finish(source: Source, grid: Grid) -> Matrix:
                 f"{source.place(lines[i])}: points {first + 1} and {i + 1} are both called "
                 f"{quote(name)}. Give each its own name."
             )
-    D = complete(D, names, lambda i, _: source.place(lines[i]), source.name)
+    D = mirror_and_check(D, names, lambda i, _: source.place(lines[i]), source.name, gaps=gaps)
     points = None if names is None else tuple(names)
     return Matrix(D, points, points)
 
 
-def _from_array(source: Source, array: np.ndarray) -> Matrix:
+def _from_array(source: Source, array: np.ndarray, gaps: bool) -> Matrix:
     n, width = array.shape
     if width == 1 and n > 1:
         points = round((1 + (1 + 8 * n) ** 0.5) / 2)
@@ -67,4 +74,4 @@ def _from_array(source: Source, array: np.ndarray) -> Matrix:
             "vector that scipy.spatial.distance.pdist gives."
         )
     check_points(n, source.name)
-    return _finish(source, Grid(np.array(array, dtype=float), None, range(1, n + 1)))
+    return _finish(source, Grid(np.array(array, dtype=float), None, range(1, n + 1)), gaps)

@@ -20,7 +20,7 @@ class Matrix:
     Attributes
     ----------
     values : ndarray of shape (n, d)
-        All finite.
+        All finite, but for the gaps that ``read_distances(complete=True)`` leaves as NaN.
     rows, columns : tuple of str, or None
         The names, if the file has them.
     """

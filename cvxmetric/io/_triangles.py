@@ -60,16 +60,18 @@ def _filled_span(row: np.ndarray) -> np.ndarray:
     return row[filled[0] : filled[-1] + 1] if len(filled) else row[:0]
 
 
-def complete(
+def mirror_and_check(
     D: np.ndarray,
     names: Sequence[str] | None,
     place: Callable[[int, int], str],
     file: str,
     one_way: bool = False,
+    gaps: bool = False,
 ) -> np.ndarray:
     """Mirror a triangle in place, and refuse what is no matrix of distances.
 
-    With `one_way`, each pair may be given on either side of the diagonal.
+    With `one_way`, each pair may be given on either side of the diagonal. `gaps` allows that
+    too, and leaves NaN where a pair is given on neither.
     """
     n = len(D)
     if n < 2:
@@ -98,15 +100,18 @@ def complete(
             part[:] = np.nan
         one_way = True
     for i, (above, below) in enumerate(zip(*sides, strict=True)):
-        if len(bad := np.flatnonzero(np.isnan(above) & np.isnan(below))):
+        if not gaps and len(bad := np.flatnonzero(np.isnan(above) & np.isnan(below))):
             j = i + 1 + int(bad[0])
             pair = (j, i) if blank[0] else (i, j)
-            raise error(*pair, "is missing. Fill it in, or remove one of the two points.")
+            raise error(
+                *pair, "is missing. Fill it in, remove one of the two points, or give --complete."
+            )
     for i, (above, below) in enumerate(zip(*sides, strict=True)):
-        if one_way or any(blank):
+        if one_way or gaps or any(blank):
             np.copyto(above, below, where=np.isnan(above))
             np.copyto(below, above, where=np.isnan(below))
-        if len(bad := np.flatnonzero(~(abs(above - below) <= _ROUNDING * largest))):
+        uneven = (abs(above - below) > _ROUNDING * largest) | (np.isnan(above) != np.isnan(below))
+        if len(bad := np.flatnonzero(uneven)):
             j = i + 1 + int(bad[0])
             if np.isnan(D[i, j] + D[j, i]):
                 pair = (i, j) if np.isnan(D[i, j]) else (j, i)
