@@ -10,6 +10,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
+    from cvxmetric.comparison import compare as compare
     from cvxmetric.errors import InputError as InputError
     from cvxmetric.evidence.orderings import Quadruplets as Quadruplets
     from cvxmetric.evidence.orderings import Triplets as Triplets
@@ -45,6 +46,7 @@ _HOMES = {
     "Quadruplets": "evidence.orderings",
     "Triplets": "evidence.orderings",
     "certify": "validation.verdict",
+    "compare": "comparison",
     "dml_eig": "methods.dml_eig",
     "explain": "teaching",
     "itml": "methods.itml",

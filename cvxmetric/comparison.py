@@ -1,0 +1,225 @@
+"""Cross-validate fixed and learned distances by nearest-neighbour accuracy."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
+from tqdm import tqdm
+
+from cvxmetric._arrays import (
+    Array,
+    as_amount,
+    as_classes,
+    as_count,
+    as_points,
+    as_table,
+    column_names,
+    require_choice,
+    require_finite,
+)
+from cvxmetric.errors import CvxmetricWarning, InputError, UnprovenWarning, warn
+from cvxmetric.estimators import ITML, LDA, LDML, LMNN, LSML, MMC, DMLEig
+from cvxmetric.evidence.blocks import even_cuts
+
+_DISTANCES_PER_BLOCK = 2**21
+_LEARNERS = {
+    "lda": LDA,
+    "ldml": LDML,
+    "dml-eig": DMLEig,
+    "lmnn": LMNN,
+    "itml": ITML,
+    "mmc": MMC,
+    "lsml": LSML,
+}
+
+
+class _Method(NamedTuple):
+    """A transformer to fit on the training rows, and the arguments of cdist to use after it."""
+
+    transformer: Any = FunctionTransformer()
+    distance: Mapping[str, Any] = {"metric": "euclidean"}
+
+
+def compare(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    methods: Sequence[str] | Mapping[str, Any] | None = None,
+    n_neighbors: int = 3,
+    folds: int = 5,
+    missing: str = "refuse",
+    time_limit: float | None = None,
+    random_state: int = 0,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Cross-validate the nearest-neighbour accuracy of fixed and learned distances.
+
+    Every method sees the same stratified folds. All that is estimated, from a scale to a metric,
+    is estimated from the training rows of each fold alone.
+
+    Parameters
+    ----------
+    X : array_like of shape (n, d)
+        The points.
+    y : array_like of shape (n,)
+        Their classes.
+    methods : sequence of str, or mapping, optional
+        By default all of these. On the raw features: ``"euclidean"``, ``"manhattan"``,
+        ``"chebyshev"``, ``"minkowski"`` (p = 3), ``"cosine"`` and ``"mahalanobis"`` (the inverse
+        covariance). After scaling: ``"z-score"`` and ``"min-max"``. After z-scoring: ``"pca"``
+        (95% of the variance), and the default estimators ``"lda"``, ``"ldml"``, ``"dml-eig"``,
+        ``"lmnn"``, ``"itml"``, ``"mmc"`` and ``"lsml"``. A mapping gives each row of the result a
+        title, and one of these names or a scikit-learn transformer of your own.
+    n_neighbors : int
+        How many neighbours vote. A tie goes to the class that sorts first.
+    folds : int
+        The number of folds.
+    missing : {"refuse", "impute"}
+        ``"impute"`` fills NaN cells with the training rows' means.
+    time_limit : float, optional
+        Seconds for each fit of a built-in learner.
+    random_state : int
+        The seed of the folds and of the built-in learners.
+    progress : bool, optional
+        Whether to show a progress bar. By default, long runs show it on a terminal.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by method, the best first. ``accuracy`` is the mean over the folds, ``std`` their
+        sample standard deviation, and ``scores`` a tuple of them. ``unproven`` counts the fits
+        that ended without a proof. ``note`` holds the method's first warning, or the error that
+        left it with an accuracy of NaN.
+    """
+    points = _as_rows(X, missing)
+    classes, codes = as_classes(y, len(points))
+    splits = _splits(classes, codes, folds, random_state)
+    as_count(n_neighbors, "n_neighbors", min(len(train) for train, _ in splits))
+    if time_limit is not None:
+        as_amount(time_limit, "time_limit")
+    chosen = _choose(methods, _built_in(time_limit, random_state))
+    hidden = None if progress is None else not progress
+    rows = {}
+    for title, method in tqdm(
+        chosen.items(), "compare", leave=False, disable=hidden, delay=0 if progress else 2
+    ):
+        if missing == "impute":
+            method = method._replace(transformer=make_pipeline(SimpleImputer(), method.transformer))
+        rows[title] = _cross_validate(method, points, codes, splits, n_neighbors)
+    table = pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="method"))
+    for title, row in table[table["accuracy"].isna()].iterrows():
+        warn(f"{title} has no score. {row['note']}")
+    if unproven := table.index[table["unproven"] > 0].tolist():
+        warn(
+            f"Some fits of {unproven} were scored without a proof. See the notes.", UnprovenWarning
+        )
+    return table.sort_values("accuracy", ascending=False, kind="stable")
+
+
+def _built_in(time_limit: float | None, seed: int) -> dict[str, _Method]:
+    def z_scored(transformer: Any) -> _Method:
+        return _Method(make_pipeline(StandardScaler(), transformer))
+
+    return {
+        "euclidean": _Method(),
+        "manhattan": _Method(distance={"metric": "cityblock"}),
+        "chebyshev": _Method(distance={"metric": "chebyshev"}),
+        "minkowski": _Method(distance={"metric": "minkowski", "p": 3}),
+        "cosine": _Method(distance={"metric": "cosine"}),
+        # Whitening, without the directions that hold only rounding error.
+        "mahalanobis": z_scored(PCA(1 - 1e-12, whiten=True, svd_solver="full")),
+        "z-score": _Method(StandardScaler()),
+        "min-max": _Method(MinMaxScaler()),
+        "pca": z_scored(PCA(0.95, svd_solver="full")),
+    } | {
+        name: z_scored(learner(time_limit=time_limit, random_state=seed))
+        for name, learner in _LEARNERS.items()
+    }
+
+
+def _choose(methods: Any, known: dict[str, _Method]) -> dict[str, _Method]:
+    if methods is None:
+        return known
+    if isinstance(methods, str) or not len(methods):
+        raise InputError(f"methods is {methods!r}. Pass a list of names, such as ['pca', 'ldml'].")
+    titled, chosen = isinstance(methods, Mapping), {}
+    for title, method in methods.items() if titled else zip(methods, methods, strict=True):
+        if titled and hasattr(method, "fit") and hasattr(method, "transform"):
+            chosen[title] = _Method(method)
+        else:
+            require_choice(method, list(known), "A method")
+            chosen[title] = known[method]
+    return chosen
+
+
+def _as_rows(X: Any, missing: str) -> Array:
+    require_choice(missing, ["refuse", "impute"], "missing")
+    points = as_points(X)[0] if missing == "refuse" else as_table(X, "X")
+    require_finite(np.where(np.isnan(points), 0, points), "X", column_names(X))
+    if (np.fmax.reduce(points) == np.fmin.reduce(points)).all():
+        raise InputError("All rows of X are the same. Pass features that vary.")
+    return points
+
+
+def _splits(classes: Array, codes: Array, folds: int, seed: int) -> list[tuple[Array, Array]]:
+    sizes = np.bincount(codes)
+    if not 2 <= as_count(folds, "folds") <= sizes.max():
+        raise InputError(
+            f"folds is {folds}, and the largest class has {sizes.max()} row(s). Pass from 2 folds "
+            "to that many, and check that y holds classes, not ids or measurements."
+        )
+    if sizes.min() < folds:
+        warn(
+            f"Class {classes.tolist()[sizes.argmin()]!r} has {sizes.min()} row(s), so some of the "
+            f"{folds} folds do not test it."
+        )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        return list(StratifiedKFold(folds, shuffle=True, random_state=seed).split(codes, codes))
+
+
+def _cross_validate(
+    method: _Method, points: Array, codes: Array, splits: list[tuple[Array, Array]], k: int
+) -> dict[str, Any]:
+    scores, notes, unproven = np.full(len(splits), np.nan), [], 0
+    for fold, (train, test) in enumerate(splits):
+        place = f"Among the training rows of fold {fold + 1}:"
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", CvxmetricWarning)
+            try:
+                fitted = clone(method.transformer).fit(points[train], codes[train])
+            except InputError as error:
+                notes.insert(0, f"{place} {error}")
+                break
+        known, asked = (np.asarray(fitted.transform(points[rows])) for rows in (train, test))
+        scores[fold] = np.mean(_vote(known, codes[train], asked, k, method.distance) == codes[test])
+        notes += [f"{place} {warning.message}" for warning in caught]
+        unproven += any(issubclass(warning.category, UnprovenWarning) for warning in caught)
+    return {
+        "accuracy": scores.mean(),
+        "std": scores.std(ddof=1),
+        "scores": tuple(scores.tolist()),
+        "unproven": unproven,
+        "note": notes[0] if notes else "",
+    }
+
+
+def _vote(known: Array, codes: Array, asked: Array, k: int, distance: Mapping[str, Any]) -> Array:
+    """The commonest class among each asked row's k nearest known ones."""
+    winners = []
+    for start, stop in even_cuts(len(asked), _DISTANCES_PER_BLOCK // len(known)):
+        distances = cdist(asked[start:stop], known, **distance)
+        distances[np.isnan(distances)] = 1  # the cosine distance to the origin
+        nearest = codes[np.argpartition(distances, k - 1, axis=1)[:, :k]]
+        winners += [np.bincount(voters).argmax() for voters in nearest]
+    return np.array(winners)
