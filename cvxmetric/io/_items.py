@@ -41,6 +41,8 @@ class Items:
         How the columns became features. ``recipe.features`` names the columns of `X`.
     file : str
         The file's name, for messages.
+    imputed : ndarray of bool of shape (m, d), or None
+        With ``missing="impute"``, which cells of `X` were filled in.
     """
 
     X: np.ndarray
@@ -50,6 +52,7 @@ class Items:
     lines: np.ndarray
     recipe: Recipe
     file: str
+    imputed: np.ndarray | None = None
 
 
 def read_items(
@@ -267,11 +270,12 @@ def _finish(
     recipe: Recipe,
     missing: str,
 ) -> Items:
-    if missing == "impute":
-        np.copyto(X, recipe.means, where=np.isnan(X))
+    imputed = np.isnan(X) if missing == "impute" else None
+    if imputed is not None:
+        np.copyto(X, recipe.means, where=imputed)
     if usable[-1] and any(map(is_word, table.samples[0])):
         last = table.text(0)[-1]
         if fold(last).rstrip(":") in _SUMMARIES:
             warn(f"{table.place(-1)}: {quote(last)} was read as an item. Remove it if it is none.")
     ids = None if id_column is None else table.text(id_column)
-    return Items(X, labels, usable, ids, table.lines, recipe, table.source.name)
+    return Items(X, labels, usable, ids, table.lines, recipe, table.source.name, imputed)

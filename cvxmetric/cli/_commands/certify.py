@@ -1,0 +1,76 @@
+"""``cvxmetric certify``: grade an answer from elsewhere against the proved optimum."""
+
+import os
+from argparse import Namespace
+from typing import Any
+
+from cvxmetric.cli._distances import mds_problem
+from cvxmetric.cli._evidence import Data
+from cvxmetric.cli._messages import in_flags, reworded
+from cvxmetric.cli._methods import METHODS, as_flags, evidence_kind, settings
+from cvxmetric.cli._output import Lines, printable, say, say_json
+from cvxmetric.cli._reading import given, read_second
+from cvxmetric.cli._verdict import exit_code
+from cvxmetric.errors import InputError
+from cvxmetric.io import read_matrix
+from cvxmetric.results.model_file import FORMAT, load
+from cvxmetric.validation import certify
+
+_HEAD_BYTES = 4096
+
+
+def run(args: Namespace) -> int:
+    """State the problem exactly as the flags do, grade the candidate and report."""
+    kind, chosen = _kind(args), settings(args, args.method)
+    candidate = _candidate(args)
+    options = given(args, "form", "solver", "tol", "time_limit")
+    if kind == "distances":
+        problem = mds_problem(args, **chosen)[0]
+        report = certify(problem, candidate, args.threshold, **options)
+        subject = os.path.basename(args.table)
+    else:
+        data = Data.read(args, kind)
+        with reworded(data.by_line):
+            problem = data.problem(args.method, chosen)
+            report = certify(problem, candidate, args.threshold, **options)
+        subject = data.describe()
+
+    if args.json:
+        say_json(report.to_dict() | {"settings": chosen})
+    else:
+        title = printable(f"{args.matrix} against {METHODS[args.method].title} on {subject}")
+        verdict = [printable(line) for line in in_flags(str(report)).splitlines()]
+        say([title, *_which_problem(args.method, chosen)], verdict)
+    return exit_code(report)
+
+
+def _kind(args: Namespace) -> str:
+    kind, needed = evidence_kind(args) or "distances", METHODS[args.method].evidence
+    if kind not in needed:
+        flags = " or ".join(f"--{flag}" for flag in needed if flag != "distances")
+        cure = f"Give {flags}." if flags else f"Leave --{kind} out."
+        raise InputError(f"An answer to {args.method} is graded on the evidence it had. {cure}")
+    if kind != "distances" and (args.distance or args.complete):
+        raise InputError("--distance and --complete are for mds. Leave them out.")
+    return kind
+
+
+def _candidate(args: Namespace) -> Any:
+    """A model file, known by its content, or else a matrix."""
+    if os.path.isfile(args.matrix):
+        with open(args.matrix, "rb") as stream:
+            if FORMAT.encode() in stream.read(_HEAD_BYTES):
+                return load(args.matrix)
+    return read_second(args, "matrix", read_matrix, args.matrix)
+
+
+def _which_problem(method: str, chosen: dict[str, Any]) -> Lines:
+    """Say what is graded, since `fit` adds a penalty by default and `certify` adds none."""
+    defaults = METHODS[method].fit_defaults
+    stated = f"with {as_flags(chosen)}" if chosen else "in its plain form"
+    if not defaults or any(name in chosen for name in defaults):
+        return [f"The problem is {method} {stated}."]
+    return [
+        f"The problem is {method} {stated}, with no penalty.",
+        f"For the one that 'cvxmetric fit' solves by default, add {as_flags(defaults)}.",
+    ]

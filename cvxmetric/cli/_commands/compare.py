@@ -1,0 +1,51 @@
+"""``cvxmetric compare``: which distance finds a row's class best."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from cvxmetric.cli._evidence import Data
+from cvxmetric.cli._methods import METHODS
+from cvxmetric.cli._output import DONE, NOT_PROVED, count, printable, say, say_json, table
+from cvxmetric.comparison import compare
+
+
+def run(args: Namespace) -> int:
+    """Report each method's accuracy, the best first."""
+    data = Data.read(args, "label")
+    # Gaps go back to being gaps, so that each fold fills them from its own training rows.
+    gaps = data.items.imputed
+    scores = compare(
+        data.frame if gaps is None else data.frame.mask(gaps),
+        np.asarray(data.items.labels),
+        methods=args.methods,
+        n_neighbors=args.k,
+        folds=args.folds,
+        missing="refuse" if gaps is None else "impute",
+        time_limit=args.time_limit,
+        random_state=args.seed,
+    )
+    rows = scores.reset_index().to_dict("records")
+    if args.json:
+        say_json(
+            {"rows": len(data.items.X), "neighbors": args.k, "folds": args.folds, "methods": rows}
+        )
+    else:
+        title = f"Accuracy of {count(args.k, 'nearest neighbour')} over {args.folds} folds"
+        body = table([("distance", "mean", "spread", ""), *map(_cells, rows)], "<>><")
+        say(
+            [printable(data.describe())],
+            [title, *body],
+            ["The spread is the folds' standard deviation."],
+        )
+    return NOT_PROVED if scores["unproven"].any() else DONE
+
+
+def _cells(row: dict[str, Any]) -> tuple[str, ...]:
+    if np.isnan(row["accuracy"]):
+        return row["method"], "-", "-", "failed"
+    remark = "learned" if row["method"] in METHODS else ""
+    if row["unproven"]:
+        remark += f"; {count(row['unproven'], 'fit')} unproven"
+    return row["method"], f"{row['accuracy']:.1%}", f"{row['std']:.1%}", remark

@@ -1,0 +1,129 @@
+"""``cvxmetric fit``: learn a metric, prove it, and say what it is worth."""
+
+import shlex
+from argparse import Namespace
+from dataclasses import asdict, replace
+from typing import Any
+
+from cvxmetric.cli import _fit_text as text
+from cvxmetric.cli._evidence import Data
+from cvxmetric.cli._holdout import held_out
+from cvxmetric.cli._learning import Plan, with_threshold
+from cvxmetric.cli._messages import reworded
+from cvxmetric.cli._methods import METHODS, evidence_kind, settings
+from cvxmetric.cli._model import RECIPE_KEY
+from cvxmetric.cli._output import Lines, count, printable, say, say_json
+from cvxmetric.cli._reading import given
+from cvxmetric.cli._suspects import suspects
+from cvxmetric.cli._verdict import exit_code, result_fields, verdict
+from cvxmetric.errors import InputError
+from cvxmetric.plot._overview import fit_overview
+from cvxmetric.results.discriminant import DiscriminantFit, leading
+from cvxmetric.results.fit import Fit
+
+
+def run(args: Namespace) -> int:
+    """Fit to all the usable data, score a separate fit, write the outputs and report."""
+    kind, method = _kind_and_method(args)
+    solving = given(args, "solver", "tol", "time_limit")
+    plan = Plan(method, settings(args, method), solving, args.seed)
+    data = Data.read(args, kind)
+    with reworded(data.by_line):
+        solved = plan.learn(data)
+        fit = with_threshold(solved, data, args.seed)
+    scores = held_out(plan, data, args.holdout) if args.holdout else None
+    shares, doubtful = solved.feature_importances(), suspects(solved, data, args.seed)
+    ranks = solved.truncation_table() if args.ranks else None
+
+    if args.plot:
+        fit_overview(solved, args.plot, data.frame, data.items.labels)
+    if args.out:
+        metadata = {RECIPE_KEY: data.items.recipe.to_dict(), "penalty": _penalty(fit)}
+        replace(fit, metadata=fit.metadata | metadata).save(args.out)
+
+    diagonal = args.structure == "diagonal"
+    if args.json:
+        findings = {
+            "rows": len(data.items.X),
+            "held_out": scores and asdict(scores),
+            "importances": shares,
+            "suspects": doubtful,
+            **({"ranks": [row._asdict() for row in ranks]} if ranks else {}),
+        }
+        say_json(result_fields(fit) | _metric_fields(fit, diagonal) | findings)
+    else:
+        say(
+            [printable(f"{METHODS[method].title} on {data.describe()}")],
+            verdict(fit, *_details(fit, calibrated=fit is not solved)),
+            text.accuracy(scores, data) if args.holdout else [],
+            text.features(shares, fit.metric if diagonal else None),
+            text.ranks(ranks) if ranks else [],
+            text.suspects(doubtful, data),
+            _next_step(args),
+        )
+    return exit_code(fit.certificate)
+
+
+def _kind_and_method(args: Namespace) -> tuple[str, str]:
+    if (kind := evidence_kind(args)) is None:
+        raise InputError(
+            "Say which rows belong together: give --label COLUMN for a column of classes, or a "
+            "file with --pairs, --triplets or --quadruplets."
+        )
+    able = [
+        name
+        for name, method in METHODS.items()
+        if kind in method.evidence or (kind == "label" and method.estimator)
+    ]
+    if args.method not in (None, *able):
+        raise InputError(
+            f"--method {args.method} does not learn from --{kind}. These do: {', '.join(able)}."
+        )
+    return kind, args.method or able[0]
+
+
+def _penalty(fit: Fit) -> dict[str, float]:
+    """What regularises the problem that was solved, read from the problem itself."""
+    if isinstance(fit, DiscriminantFit):
+        found = {"shrinkage": fit.shrinkage}
+    else:
+        found = {type(term).__name__.lower(): term.weight for term in fit.problem.penalties}
+        found["shrinkage"] = fit.problem.budget.shrinkage if fit.problem.budget else 0.0
+    return {name: weight for name, weight in found.items() if weight}
+
+
+def _metric_fields(fit: Fit, diagonal: bool) -> dict[str, Any]:
+    metric = fit.metric
+    fields: dict[str, Any] = {
+        "penalty": _penalty(fit),
+        "features": metric.feature_names,
+        "matrix": metric.matrix,
+        "components": metric.components,
+    }
+    if metric.threshold is not None:
+        fields["threshold"] = metric.threshold
+    if diagonal:
+        fields |= {"weights": metric.feature_weights, "variances": metric.feature_variances}
+    if isinstance(fit, DiscriminantFit):
+        fields |= {"eigenvalues": fit.eigenvalues, "explained_ratios": fit.explained_ratios}
+    return fields
+
+
+def _details(fit: Fit, calibrated: bool) -> list[tuple[str, str]]:
+    penalty = ", ".join(f"{name} {weight:.4g}" for name, weight in _penalty(fit).items())
+    metric = count(len(fit.metric.components), "component")
+    if fit.metric.threshold is not None:
+        how = " (chosen after the fit)" * calibrated
+        metric += f"; close below a squared distance of {fit.metric.threshold:.4g}{how}"
+    rows = [("penalty", penalty or "none"), ("metric", metric)]
+    if isinstance(fit, DiscriminantFit):
+        rows.append(("eigenvalues", leading(fit.eigenvalues, ".6g")))
+        rows.append(("explained", leading(fit.explained_ratios, ".1%")))
+    return rows
+
+
+def _next_step(args: Namespace) -> Lines:
+    if not args.out:
+        return ["Add --out model.json to keep this metric for transform, neighbors and predict."]
+    command = shlex.join(["cvxmetric", "neighbors", args.out, args.table])
+    return [printable(f"Saved {args.out}. Try: {command}")]

@@ -1,0 +1,38 @@
+"""``cvxmetric predict``: whether pairs of items are close or far."""
+
+from argparse import Namespace
+
+import numpy as np
+
+from cvxmetric.cli._model import Model
+from cvxmetric.cli._output import DONE
+from cvxmetric.cli._reading import given, read_second
+from cvxmetric.errors import InputError
+from cvxmetric.io import read_pairs, write_table
+from cvxmetric.metric import Metric
+
+
+def run(args: Namespace) -> int:
+    """Write each pair's ids, distance and verdict, and its probability if the model has one."""
+    model = Model.load(args.model)
+    metric = model.metric
+    if args.threshold is not None:
+        metric = Metric.from_components(metric.components, args.threshold)
+    if metric.threshold is None:
+        raise InputError(
+            f"{args.model} has no threshold between close and far, as when it was fitted to "
+            "rankings. Give --threshold, the squared distance below which a pair is close."
+        )
+    items = model.read_table(args)
+    options = given(args, "columns", "label", "missing")
+    pairs = read_second(args, "pairs", read_pairs, args.pairs, items, labelled=False, **options)
+    A, B = items.X[pairs.indices.T]
+    columns = {
+        "distance": metric.distance(A, B),
+        "prediction": np.where(metric.predict(A, B), "close", "far"),
+    }
+    if metric.noise is not None:
+        columns["probability_close"] = metric.predict_proba(A, B)
+    header = ["first", "second", *columns]
+    write_table(args.out, header, columns.values(), ids=pairs.ids, usable=pairs.usable)
+    return DONE

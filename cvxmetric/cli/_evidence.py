@@ -1,0 +1,138 @@
+"""A table with its classes or its file of comparisons, and the problem that they state."""
+
+import os
+import re
+from argparse import Namespace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cvxmetric._arrays import Array
+from cvxmetric.cli._output import count
+from cvxmetric.cli._reading import given, read_second, read_table
+from cvxmetric.errors import InputError
+from cvxmetric.evidence.orderings import Quadruplets, Triplets
+from cvxmetric.evidence.pairs import Pairs
+from cvxmetric.io import Comparisons, Items, read_pairs, read_quadruplets, read_triplets
+from cvxmetric.methods.dml_eig import dml_eig
+from cvxmetric.methods.itml import itml
+from cvxmetric.methods.lda import lda
+from cvxmetric.methods.ldml import ldml
+from cvxmetric.methods.lmnn import lmnn
+from cvxmetric.methods.lsml import lsml
+from cvxmetric.methods.mmc import mmc
+from cvxmetric.methods.ranking import ranking
+
+_READERS: dict[str, Callable[..., Comparisons]] = {
+    "pairs": read_pairs,
+    "triplets": read_triplets,
+    "quadruplets": read_quadruplets,
+}
+_KINDS: dict[str, Any] = {"pairs": Pairs, "triplets": Triplets, "quadruplets": Quadruplets}
+_PROBLEMS: dict[str, Callable[..., Any]] = {
+    "ldml": ldml,
+    "dml-eig": dml_eig,
+    "lda": lda,
+    "ranking": ranking,
+    "lmnn": lmnn,
+    "itml": itml,
+    "mmc": mmc,
+    "lsml": lsml,
+}
+
+
+@dataclass(frozen=True)
+class Data:
+    """Items and what is known of them. `kind` is the flag that gave that, such as ``pairs``."""
+
+    kind: str
+    items: Items
+    comparisons: Comparisons | None = None
+    file: str = ""
+
+    @classmethod
+    def read(cls, args: Namespace, kind: str) -> "Data":
+        """Read the main table, and the file of comparisons unless the kind is ``label``."""
+        if kind == "label":
+            items = read_table(args, args.label)
+            _require_classes(items, args.label)
+            return cls(kind, items)
+        items, path = read_table(args), getattr(args, kind)
+        options = given(args, "label", "similar", "weight", "columns", "missing")
+        comparisons = read_second(args, "pairs", _READERS[kind], path, items, **options)
+        return cls(kind, items, comparisons, "standard input" if path == "-" else path)
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The features with their names, so that fits and messages carry those."""
+        return pd.DataFrame(self.items.X, columns=list(self.items.recipe.features), copy=False)
+
+    def problem(self, method: str, settings: Mapping[str, Any]) -> Any:
+        """The method's problem on exactly this evidence."""
+        if (found := self.comparisons) is None:
+            return _PROBLEMS[method](self.frame, self.items.labels, **settings)
+        labels = {} if found.similar is None else {"similar": found.similar}
+        make = _KINDS[self.kind].from_indices
+        evidence = make(self.frame, found.indices, weights=found.weights, **labels)
+        return _PROBLEMS[method](evidence, **settings)
+
+    def part(self, chosen: Array) -> "Data":
+        """Some of the usable comparisons, or of the usable rows if there are none, by a mask."""
+        if (found := self.comparisons) is None:
+            return replace(self, items=_part(self.items, chosen, "X", "labels", "imputed"))
+        return replace(self, comparisons=_part(found, chosen, "indices", "similar", "weights"))
+
+    def describe(self) -> str:
+        """The size of the data, in words."""
+        items, found = self.items, self.comparisons
+        rows, features = count(len(items.X), "row"), count(items.X.shape[1], "feature")
+        table = f"{os.path.basename(items.file)}: {rows}, {features}"
+        if found is None:
+            return f"{table}, {count(len(set(np.asarray(items.labels))), 'class')}"
+        close = "" if found.similar is None else f" ({found.similar.sum():,} close)"
+        return f"{table}, {count(len(found.indices), self.kind[:-1])}{close}"
+
+    def by_line(self, message: str) -> str:
+        """A library message with the files' lines in the place of positions in arrays."""
+
+        def rows(found: re.Match[str]) -> str:
+            first, second = self.items.lines[self.items.usable][[int(found[1]), int(found[2])]]
+            return f"Lines {first} and {second} of {self.items.file}"
+
+        def pair(found: re.Match[str]) -> str:
+            if self.comparisons is None:
+                return "l" + rows(found)[1:]
+            line = self.comparisons.lines[self.comparisons.usable][int(found["position"])]
+            return f"the pair on line {line} of {self.file}"
+
+        message = re.sub(r"^Rows (\d+) and (\d+)", rows, message)
+        return re.sub(
+            r"(?=pair \d+ \(rows (\d+) and (\d+))pair (?P<position>\d+) \(.*?\)", pair, message
+        )
+
+
+def _part(whole: Any, chosen: Array, *fields: str) -> Any:
+    usable = whole.usable.copy()
+    usable[usable] = chosen
+    arrays = {name: getattr(whole, name) for name in fields}
+    return replace(
+        whole, usable=usable, **{name: a[chosen] for name, a in arrays.items() if a is not None}
+    )
+
+
+def _require_classes(items: Items, column: str) -> None:
+    sizes = pd.Series(items.labels).value_counts()
+    where = f"{items.file}: column {column!r}"
+    if len(sizes) == 1:
+        raise InputError(
+            f"{where} is {sizes.index[0]!r} in every usable row. Give --label a column with two "
+            "classes or more."
+        )
+    if sizes.max() == 1:
+        raise InputError(
+            f"{where} is different in every row, so it holds ids or measurements. Give --label a "
+            "column of classes."
+        )

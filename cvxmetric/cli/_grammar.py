@@ -1,0 +1,241 @@
+"""Every command with its arguments. Nothing here may import NumPy."""
+
+from collections.abc import Callable
+
+import cvxmetric
+from cvxmetric.cli import _flags as flags
+from cvxmetric.cli import _parsing as kind
+from cvxmetric.cli._methods import BASELINES, METHODS, SETTINGS, as_flags
+from cvxmetric.cli._parsing import Parser, one_of, some_of
+from cvxmetric.cli._paths import Input, Output
+
+_EXIT_CODES = """\
+exit codes:
+  0 done, 1 not proved optimal, 2 bad input or usage, 130 interrupted"""
+_TABLE = "one item a row: CSV or the like, xlsx or NPY; - is standard input"
+_DEFAULTS = "\n".join(
+    f"  {name:8} {as_flags(method.fit_defaults)}"
+    for name, method in METHODS.items()
+    if method.fit_defaults
+)
+
+
+def build_parser() -> Parser:
+    """The whole command line."""
+    top = Parser(
+        prog="cvxmetric",
+        usage="%(prog)s COMMAND [...]",
+        description="Learn a distance from examples, with a proof that it is the best one.",
+        epilog=_examples("fit penguins.csv --label species", "fit --help") + f"\n\n{_EXIT_CODES}",
+    )
+    top.add_argument("--version", action="version", version=f"cvxmetric {cvxmetric.__version__}")
+    command = _command_maker(top)
+    for declare in (_fit, _transform, _neighbors, _predict, _compare, _mds, _certify, _explain):
+        declare(command)
+    return top
+
+
+Command = Callable[..., Parser]
+
+
+def _command_maker(parent: Parser) -> Command:
+    # argparse sizes the column of names by this word, so it must be as long as the longest.
+    word = "COMMAND [...]"
+    commands = parent.add_subparsers(
+        title="commands", metavar=word, prog=parent.prog, required=True
+    )
+
+    def command(name: str, usage: str, summary: str, *examples: str) -> Parser:
+        parser = parent.commands[name] = commands.add_parser(
+            name,
+            help=summary,
+            usage=f"%(prog)s {usage} [flags]",
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=_examples(*examples),
+        )
+        parser.set_defaults(command=name)
+        return parser
+
+    return command
+
+
+def _examples(*commands: str) -> str:
+    return "\n  cvxmetric ".join(["examples:", *commands])
+
+
+def _fit(command: Command) -> None:
+    parser = command(
+        "fit",
+        "TABLE (--label COLUMN | --pairs FILE | --triplets FILE)",
+        "learn a proved metric from classes, pairs or rankings",
+        "fit penguins.csv --label species --out model.json --plot fit.png",
+        "fit items.csv --id name --pairs pairs.csv --structure diagonal",
+        "fit items.csv --id name --triplets triplets.csv --json",
+    )
+    add = parser.add_argument
+    add("table", type=Input, metavar="TABLE", help=_TABLE)
+    learners = [name for name in METHODS if name != "mds"]
+    add(
+        "--method",
+        **one_of(*learners),
+        metavar="NAME",
+        help=f"{', '.join(learners)} (default: ldml; for triplets and quadruplets, ranking)",
+    )
+    add("--out", type=Output, metavar="MODEL", help="save the model here, as JSON")
+    flags.report(parser, plot=True)
+    add(
+        "--holdout",
+        type=kind.share,
+        default=0.25,
+        metavar="SHARE",
+        help="the share that scores a separate fit (default: 0.25; 0 skips that fit)",
+    )
+    add("--ranks", action="store_true", help="show what each lower rank would cost")
+    flags.seed(parser)
+    flags.evidence(parser)
+    flags.columns(parser)
+    flags.problem(
+        parser,
+        f"With classes, the defaults are the estimators'. With comparisons:\n{_DEFAULTS}",
+        without=("correction",),
+    )
+    flags.solving(parser)
+    flags.formats(parser, "pairs")
+
+
+def _with_model(parser: Parser, *other_files: str, table: str = "TABLE") -> None:
+    parser.add_argument("model", type=Input, metavar="MODEL", help="a file that fit --out saved")
+    parser.add_argument("table", type=Input, metavar=table, help=_TABLE)
+    flags.table_out(parser)
+    flags.columns(parser, choose=False)
+    flags.formats(parser, *other_files)
+
+
+def _transform(command: Command) -> None:
+    parser = command(
+        "transform",
+        "MODEL TABLE",
+        "map rows to where the learned distance is Euclidean",
+        "transform model.json penguins.csv --dims 2 --out coordinates.csv",
+    )
+    _with_model(parser)
+    parser.add_argument("--dims", type=kind.whole, metavar="K", help="keep the first K components")
+
+
+def _neighbors(command: Command) -> None:
+    parser = command(
+        "neighbors",
+        "MODEL TABLE",
+        "list each row's nearest rows under the learned distance",
+        "neighbors model.json penguins.csv -k 3",
+        "neighbors model.json penguins.csv --query new.csv --out neighbors.csv",
+    )
+    _with_model(parser, "query")
+    add = parser.add_argument
+    add("-k", type=kind.whole, default=5, help="how many neighbours (default: 5)")
+    add("--query", type=Input, metavar="FILE", help="find this file's rows neighbours in TABLE")
+
+
+def _predict(command: Command) -> None:
+    parser = command(
+        "predict",
+        "MODEL ITEMS --pairs FILE",
+        "say whether pairs of items are close or far",
+        "predict model.json items.csv --pairs questions.csv",
+    )
+    _with_model(parser, "pairs", table="ITEMS")
+    add = parser.add_argument
+    add("--pairs", type=Input, required=True, metavar="FILE", help="two ids a row")
+    flags.id_columns(parser)
+    add("--label", metavar="COLUMN", help="that file's column of labels, which is not read")
+    add("--threshold", type=kind.amount, metavar="T", help="close is a squared distance below T")
+
+
+def _compare(command: Command) -> None:
+    parser = command(
+        "compare",
+        "TABLE --label COLUMN",
+        "cross-validate plain and learned distances",
+        "compare penguins.csv --label species",
+        "compare penguins.csv --label species --methods euclidean,z-score,ldml --folds 10",
+    )
+    add = parser.add_argument
+    add("table", type=Input, metavar="TABLE", help=_TABLE)
+    add("--label", required=True, metavar="COLUMN", help="the column of classes")
+    known = [*BASELINES, *(name for name, method in METHODS.items() if method.estimator)]
+    add("--methods", **some_of(*known), metavar="A,B", help=f"default: {', '.join(known)}")
+    add("-k", type=kind.whole, default=3, help="how many neighbours vote (default: 3)")
+    add("--folds", type=kind.whole, default=5, metavar="N", help="how many folds (default: 5)")
+    flags.time_limit(add)
+    flags.seed(parser)
+    flags.report(parser)
+    flags.columns(parser)
+    flags.formats(parser)
+
+
+def _distances(parser: Parser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--distance", metavar="NAME", help="read features, and take this SciPy distance of rows")
+    add("--complete", action="store_true", help="estimate missing distances (to 100 points)")
+
+
+def _mds(command: Command) -> None:
+    parser = command(
+        "mds",
+        "DISTANCES",
+        "draw a map from distances, by classical MDS",
+        "mds eurodist.csv --plot europe.png --out coordinates.csv",
+        "mds penguins.csv --distance seuclidean --dims 3 --json",
+    )
+    text = "a square, a triangle, PHYLIP, or rows of two names and a distance"
+    parser.add_argument("table", type=Input, metavar="DISTANCES", help=text)
+    flags.table_out(parser, "write the coordinates here, as CSV; - is standard output")
+    flags.report(parser, plot=True)
+    _distances(parser)
+    flags.problem(parser, None, without=tuple(set(SETTINGS) - set(METHODS["mds"].settings)))
+    flags.solving(parser)
+    flags.columns(parser)
+    flags.formats(parser)
+
+
+def _certify(command: Command) -> None:
+    parser = command(
+        "certify",
+        "ITEMS --pairs FILE --method NAME --matrix FILE",
+        "grade a matrix from elsewhere against the proved optimum",
+        "certify items.csv --id name --pairs pairs.csv --method ldml --matrix M.csv --threshold 2",
+        "certify iris.csv --label species --method lda --matrix directions.csv",
+        "certify eurodist.csv --method mds --matrix coordinates.csv",
+    )
+    add = parser.add_argument
+    add("table", type=Input, metavar="ITEMS", help="the table of items; for mds, the distances")
+    add("--method", **one_of(*METHODS), required=True, metavar="NAME", help=", ".join(METHODS))
+    text = "the answer: M, a factor L, directions, coordinates, or a model file"
+    add("--matrix", type=Input, required=True, metavar="FILE", help=text)
+    add("--form", type=str.upper, choices=("M", "L"), help="what a square one is (default: M)")
+    text = "ldml: tau, on the squared distance (default: the best for the matrix)"
+    add("--threshold", type=kind.amount, metavar="T", help=text)
+    flags.report(parser)
+    _distances(parser)
+    flags.evidence(parser)
+    flags.columns(parser)
+    flags.problem(
+        parser,
+        f"There is no penalty unless these say so. To match the defaults of fit:\n{_DEFAULTS}",
+        without=("max_rows",),
+    )
+    flags.solving(parser)
+    flags.formats(parser, "pairs", "matrix")
+
+
+def _explain(command: Command) -> None:
+    parser = command(
+        "explain",
+        "METHOD",
+        "state a method, prove it convex and derive its dual",
+        "explain ldml",
+        "explain dml-eig --format latex > dml-eig.tex",
+    )
+    add = parser.add_argument
+    add("method", **one_of(*METHODS), metavar="METHOD", help=", ".join(METHODS))
+    add("--format", **one_of("text", "markdown", "latex"), default="text", help="default: text")

@@ -1,0 +1,47 @@
+"""Run a command, and turn whatever stops it into a message and an exit code."""
+
+import io
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from cvxmetric.cli._grammar import build_parser
+from cvxmetric.cli._messages import in_flags, tell, warnings_told
+from cvxmetric.cli._output import BAD_INPUT, DONE, INTERRUPTED, discard
+from cvxmetric.cli._paths import check_paths
+from cvxmetric.errors import InputError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line on `argv`, or on the process's arguments, and return the exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _run(sys.argv[1:] if argv is None else argv)
+    except InputError as error:
+        tell("error", in_flags(str(error)))
+        return BAD_INPUT
+    except MemoryError:
+        tell("error", "Out of memory. Use fewer rows, or choose fewer columns with --features.")
+        return BAD_INPUT
+    except BrokenPipeError:
+        discard(sys.stdout)
+        return DONE
+    except OSError as error:
+        discard(sys.stdout)
+        tell("error", f"{error.filename or 'Cannot write the output'}: {error.strerror or error}.")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        tell("stopped", "Interrupted. No file was left half written.")
+        return INTERRUPTED
+
+
+def _run(argv: Sequence[str]) -> int:
+    try:
+        args = build_parser().read(argv)
+    except SystemExit as stop:
+        sys.stdout.flush()
+        return int(stop.code or DONE)
+    check_paths(args)
+    with warnings_told():
+        return import_module(f"cvxmetric.cli._commands.{args.command}").run(args)

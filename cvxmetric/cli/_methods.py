@@ -1,0 +1,98 @@
+"""What the command line knows of each method: its names, its evidence and its settings."""
+
+from argparse import Namespace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from cvxmetric.errors import InputError
+
+# Every flag that changes a problem, by the name of the library's argument.
+SETTINGS = {
+    "trace": "--trace",
+    "ridge": "--ridge",
+    "shrinkage": "--shrinkage",
+    "structure": "--structure",
+    "noise": "--noise",
+    "loss": "--loss",
+    "gamma": "--gamma",
+    "bounds": "--bounds",
+    "n_neighbors": "--neighbors",
+    "pull": "--pull",
+    "max_rows": "--max-rows",
+    "n_components": "--dims",
+    "correction": "--correction",
+}
+COMPARISONS = ("pairs", "triplets", "quadruplets")
+
+# Enough to give separable or scarce comparisons an optimum, and too little to move a clear one.
+_PENALTIES = {"trace": 1e-3, "ridge": 1e-4}
+_SHRINKAGE = {"shrinkage": 0.01}
+
+
+@dataclass(frozen=True)
+class Method:
+    """A method. Its problem is stated on one of `evidence`; its `estimator` takes classes."""
+
+    title: str
+    evidence: tuple[str, ...]
+    estimator: str | None
+    settings: tuple[str, ...]
+    fit_defaults: Mapping[str, float] = field(default_factory=dict)
+
+
+_RANKINGS = ("triplets", "quadruplets")
+METHODS = {
+    "ldml": Method("LDML", ("pairs",), "LDML", (*_PENALTIES, "noise", "structure"), _PENALTIES),
+    "dml-eig": Method("DML-eig", ("pairs",), "DMLEig", ("shrinkage", "structure"), _SHRINKAGE),
+    "lda": Method("LDA", ("label",), "LDA", ("shrinkage", "n_components")),
+    "ranking": Method("Ranking", _RANKINGS, None, (*_PENALTIES, "loss", "structure"), _PENALTIES),
+    "lmnn": Method("LMNN", ("label",), "LMNN", ("n_neighbors", "pull", "max_rows", "structure")),
+    "itml": Method("ITML", ("pairs",), "ITML", ("gamma", "bounds", "structure")),
+    "mmc": Method("MMC", ("pairs",), "MMC", ("shrinkage", "structure"), _SHRINKAGE),
+    "lsml": Method("LSML", _RANKINGS, "LSML", ("structure",)),
+    "mds": Method("Classical MDS", ("distances",), None, ("n_components", "correction")),
+}
+# What `compare` weighs the learned metrics against.
+BASELINES = (
+    *("euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "mahalanobis"),
+    *("z-score", "min-max", "pca"),
+)
+
+
+def evidence_kind(args: Namespace) -> str | None:
+    """The flag that gives the evidence: a file of comparisons, or else a column of classes."""
+    kind = next((flag for flag in (*COMPARISONS, "label") if getattr(args, flag) is not None), None)
+    for flag, kinds in {
+        "label": ("label", "pairs"),
+        "similar": ("pairs",),
+        "weight": COMPARISONS,
+        "columns": COMPARISONS,
+    }.items():
+        if kind and kind not in kinds and getattr(args, flag) is not None:
+            raise InputError(f"--{flag} has no meaning with --{kind}. Leave it out.")
+    return kind
+
+
+def settings(args: Namespace, method: str) -> dict[str, Any]:
+    """The settings that the user gave. One that the method lacks is refused, never ignored."""
+    found = {name: value for name in SETTINGS if (value := getattr(args, name, None)) is not None}
+    for name in found:
+        if name not in METHODS[method].settings:
+            takers = [key for key, other in METHODS.items() if name in other.settings]
+            raise InputError(
+                f"{SETTINGS[name]} does not apply to {method}, only to {', '.join(takers)}. "
+                "Leave it out, or choose another --method."
+            )
+    if found.get("shrinkage") == "auto" and method != "lda":
+        raise InputError(f"--shrinkage auto is for lda. Give {method} a number, such as 0.01.")
+    return found
+
+
+def as_flags(values: Mapping[str, Any]) -> str:
+    """Settings as the flags that give them."""
+    words = []
+    for name, value in values.items():
+        parts = value if isinstance(value, list | tuple) else [value]
+        words += [SETTINGS[name], *(str(part).removesuffix(".0") for part in parts)]
+    return " ".join(words)

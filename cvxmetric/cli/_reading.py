@@ -1,0 +1,40 @@
+"""Read the files that the arguments name."""
+
+import re
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cvxmetric.cli._flags import FORMAT_OPTIONS
+from cvxmetric.cli._messages import reworded
+from cvxmetric.io import Items, read_items
+
+
+def given(args: Namespace, *names: str) -> dict[str, Any]:
+    """Those of some arguments that the user gave."""
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+
+
+def read_table(args: Namespace, label: str | None = None) -> Items:
+    """The command's main table, with its columns chosen as the flags say."""
+    options = given(args, "id", "features", "drop", "one_hot", "missing", *FORMAT_OPTIONS)
+    return read_items(args.table, label=label, **options)
+
+
+def read_second(
+    args: Namespace, prefix: str, reader: Callable[..., Any], *inputs: Any, **options: Any
+) -> Any:
+    """Read a further file, whose format flags start with a prefix, as ``--pairs-sheet`` does."""
+    options |= {name: getattr(args, f"{prefix}_{name}") for name in FORMAT_OPTIONS}
+    flag = re.compile(rf"--(no-)?({'|'.join(FORMAT_OPTIONS)})\b")
+    with reworded(lambda message: flag.sub(rf"--\1{prefix}-\2", message)):
+        return reader(*inputs, **options)
+
+
+def row_names(items: Items) -> tuple[str, np.ndarray]:
+    """The name of the id column and every row's id; without ids, the rows' numbers from 1."""
+    if items.ids is None:
+        return "row", np.arange(1, len(items.usable) + 1)
+    return items.recipe.id or "id", items.ids
