@@ -16,7 +16,7 @@ from cvxmetric.results.fit import Fit
 from cvxmetric.results.result import Result
 
 # The share of values in a long tail that is folded into the end bar.
-_TAIL = 0.005
+_TAIL = 0.001
 
 
 def distances(metric: Fit | Metric, pairs: Pairs | None = None, *, ax: OptionalAxes = None) -> Axes:
@@ -97,9 +97,9 @@ def _components_for(pairs: Any, metric: Metric) -> Array:
 def _margins(fit: Fit, ax: OptionalAxes) -> Axes:
     problem = fit.problem
     if isinstance(problem, Problem):
-        count, noun, what = len(problem.evidence), problem.evidence._noun, "far less near"
+        count, noun, what = len(problem.evidence), problem.evidence._noun, "q(far) − q(near)"
     else:
-        count, noun, what = problem.rows.n_rows, "row", "next class's mean less own"
+        count, noun, what = problem.rows.n_rows, "row", "q(other mean) − q(own mean)"
     blocks = diagnostics.comparisons(problem)
     margins, _, weight = diagnostics.sample(blocks, count, fit.metric.components, np.empty(0))
     low, high = np.quantile(margins, [_TAIL, 1 - _TAIL])
@@ -107,7 +107,7 @@ def _margins(fit: Fit, ax: OptionalAxes) -> Axes:
     width = edges[1] - edges[0]
     edges = width * np.arange(np.floor(edges[0] / width) - 1, np.ceil(edges[-1] / width) + 1)
 
-    ax = style.prepared(ax, f"margin in squared distance: {what}", f"share of {noun}s")
+    ax = style.prepared(ax, f"margin: {what}", f"share of {noun}s")
     keys = {}
     for name, part, colour in (("right", margins > 0, 0), ("wrong", margins <= 0, 1)):
         shares = weight * part / weight.sum()

@@ -20,7 +20,7 @@ _SIDES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1))
 
 
 def embedding(fit: EmbeddingFit, *, ax: OptionalAxes = None) -> Axes:
-    """Draw the first two coordinates of an MDS fit, naming as many points as have room.
+    """Draw the first two coordinates of an MDS fit, naming up to 60 of its points.
 
     The signs of the axes are arbitrary. To mirror the map, pass axes that are already inverted.
     """
@@ -49,7 +49,12 @@ def shepard(fit: EmbeddingFit, *, ax: OptionalAxes = None) -> Axes:
     given = fit.problem.distances[i, j]
     found = np.linalg.norm(fit.embedding[i] - fit.embedding[j], axis=1)
     ax = style.prepared(ax, "given distance", "distance in the embedding")
-    ax.scatter(given, found, color=style.BLUE, **style.dots(2 * len(i)))
+    ax.scatter(
+        given,
+        found,
+        color=style.BLUE,
+        **style.dots(len(i)) | {"alpha": 0.7 if len(i) < 2000 else 0.2},
+    )
     ax.axline((0, 0), slope=1, color="black", linestyle="--", linewidth=1, label="exact")
     top = 1.04 * max(given.max(), found.max())
     ax.set(xlim=(0, top), ylim=(0, top))
@@ -65,27 +70,28 @@ def _require_embedding(fit: Any) -> None:
 
 
 def _label(ax: Axes, places: Array, names: Sequence[str]) -> int:
-    """Put each name on the first side of its dot that is free, outermost dots first."""
+    """Put each name on the freest side of its dot. In a crowd, name only dots that have room."""
+    from scipy.spatial import KDTree
+
     ax.autoscale_view()
     ax.apply_aspect()
     in_points = 72 / ax.figure.dpi
     dots, frame = ax.transData.transform(places) * in_points, ax.bbox.get_points() * in_points
-    # Boxes are centres and half-sizes. A crowd of dots may be written over, but a few may not.
-    obstacles = dots if len(dots) <= _MOST_LABELS else dots[:0]
-    taken, count = np.c_[obstacles, np.full_like(obstacles, 2.5)], 0
-    for k in np.argsort(-np.linalg.norm(dots - dots.mean(axis=0), axis=1), kind="stable"):
+    few = len(dots) <= _MOST_LABELS
+    cramped_first = np.argsort(KDTree(dots).query(dots, min(4, len(dots)))[0].sum(axis=1))
+    # A box is a centre and half its width and height.
+    boxes = np.c_[dots, np.full_like(dots, 2.5)]
+    for k in cramped_first if few else cramped_first[::-1][:_MOST_LABELS]:
         name = style.short(names[k])
         half = np.array([0.3 * _FONT * len(name) + 1, 0.55 * _FONT])
-        for side in _SIDES:
-            centre = dots[k] + (half + _GAP) * side
-            inside = (frame[0] <= centre - half).all() and (centre + half <= frame[1]).all()
-            if inside and (np.abs(taken[:, :2] - centre) >= taken[:, 2:] + half).any(axis=1).all():
-                _write(ax, name, places[k], side)
-                taken, count = np.vstack([taken, [*centre, *half]]), count + 1
-                break
-        if count == _MOST_LABELS:
-            break
-    return count
+        centres = dots[k] + (half + _GAP) * _SIDES
+        depths = boxes[:, 2:] + half - np.abs(boxes[:, :2] - centres[:, None])
+        outside = np.maximum(frame[0] - centres + half, centres + half - frame[1]).clip(0)
+        clash = depths.min(axis=2).clip(0).sum(axis=1) + outside.sum(axis=1)
+        if few or clash.min() == 0:
+            _write(ax, name, places[k], _SIDES[clash.argmin()])
+            boxes = np.vstack([boxes, [*centres[clash.argmin()], *half]])
+    return len(boxes) - len(dots)
 
 
 def _write(ax: Axes, name: str, place: Array, side: tuple[int, int]) -> None:

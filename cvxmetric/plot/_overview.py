@@ -23,10 +23,12 @@ def fit_overview(fit: Fit, path: PathLike, X: Any, y: Any = None) -> None:
     top, bottom = (row.subplots(1, 3) for row in figure.subfigures(2))
     before_after(fit, X, y, ax=top[:2])
     distances(fit, ax=top[2]).set_title("The training labels")
-    feature_weights(fit, unit_free=True, ax=bottom[0]).set_title("The features that matter")
-    matrix(fit, unit_free=True, ax=bottom[1]).set_title("The matrix")
+    feature_weights(fit, unit_free=True, limit=12, ax=bottom[0]).set_title(
+        "The features that matter"
+    )
+    matrix(fit, unit_free=True, limit=12, ax=bottom[1]).set_title("The matrix")
     if isinstance(fit, DiscriminantFit):
-        spectrum(fit, ax=bottom[2]).set_title("How each component separates")
+        spectrum(fit, ax=bottom[2]).set_title("The separation")
     else:
         convergence(fit, ax=bottom[2]).set_title("The proof")
     _save(figure, path, kind)

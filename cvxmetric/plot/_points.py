@@ -72,8 +72,8 @@ def scatter(
 ) -> tuple[Axes, Array]:
     """Draw two columns, or spread a lone one upwards, and return the places of the dots too."""
     x, flat = image[:, 0], not image[:, 1:2].any()
-    y = np.random.default_rng(0).uniform(-0.35, 0.35, len(x)) - codes if flat else image[:, 1]
-    ax = style.prepared(ax, f"{noun} 1", "spread at random" if flat else f"{noun} 2")
+    y = np.random.default_rng(0).random(len(x)) if flat else image[:, 1]
+    ax = style.prepared(ax, f"{noun} 1", f"no {noun} 2: spread at random" if flat else f"{noun} 2")
     if flat:
         ax.set_yticks([])
     elif not style.equal_scales(ax, np.array([np.ptp(x), np.ptp(y)])):

@@ -80,7 +80,7 @@ def equal_scales(ax: Axes, extents: Array) -> bool:
 
 def dots(count: int) -> dict[str, Any]:
     """Keywords for a scatter that is neither sparse nor a blot with this many points."""
-    size, alpha = np.clip(8000 / count, 3, 26), np.clip(25 / np.sqrt(count), 0.3, 0.85)
+    size, alpha = np.clip(12000 / count, 6, 26), np.clip(25 / np.sqrt(count), 0.55, 0.85)
     return {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": count > 2000}
 
 

@@ -99,7 +99,7 @@ def spectrum(
     if isinstance(model, EmbeddingFit):
         values, label = model.spectrum, "eigenvalue of B"
     elif isinstance(model, DiscriminantFit):
-        values, label = model.eigenvalues, "variance between classes / within"
+        values, label = model.eigenvalues, "variance ratio: between / within"
     else:
         L, _ = _factor(model, unit_free)
         values = np.linalg.svd(L, compute_uv=False) ** 2
