@@ -1,6 +1,24 @@
-"""Check another implementation against proved optima."""
+"""Check another implementation against proved optima, and export proofs for others to check."""
 
+from cvxmetric.validation.gradient import GradientCheck, check_gradient
+from cvxmetric.validation.proof import export_proof
 from cvxmetric.validation.report import Report
+from cvxmetric.validation.suite import Verdicts, assert_conforms, conformance
+from cvxmetric.validation.suite_cases import Case, make_cases
+from cvxmetric.validation.suite_files import export_cases, grade_answers
 from cvxmetric.validation.verdict import certify
 
-__all__ = ["Report", "certify"]
+__all__ = [
+    "Case",
+    "GradientCheck",
+    "Report",
+    "Verdicts",
+    "assert_conforms",
+    "certify",
+    "check_gradient",
+    "conformance",
+    "export_cases",
+    "export_proof",
+    "grade_answers",
+    "make_cases",
+]

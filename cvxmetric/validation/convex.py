@@ -75,7 +75,7 @@ def as_point(problem: Problem, answer: Answer) -> tuple[Point, dict[str, float],
         if defects:
             adjustments.append("scored by its symmetric, positive semidefinite part")
     elif len(L) > L.shape[1]:
-        L = np.linalg.qr(L, mode="r")
+        L = np.linalg.qr(L).R
     if problem.structure == "diagonal":
         coupling = check.violations(problem, Point(L, np.ones(problem._n_thresholds)))[
             "M is diagonal"

@@ -8,8 +8,7 @@ import numpy as np
 from cvxmetric._arrays import Array
 from cvxmetric.evidence.block import Block, concatenate
 from cvxmetric.model import constraints
-from cvxmetric.model.check import FEASIBLE
-from cvxmetric.model.problem import Point, Problem
+from cvxmetric.model.problem import Problem
 from cvxmetric.solvers import backend
 
 _HALVINGS = 60
@@ -26,10 +25,7 @@ def best_thresholds(problem: Problem, L: Array) -> Array:
         if (longest < shortest).all():
             return (longest + shortest) / 2
     free = _least_loss(problem, pairs)
-    if all(v <= FEASIBLE for v in constraints.violations(problem, Point(L, free)).values()):
-        return free
-    allowed = _least_allowed_loss(problem, pairs, L)
-    return free if allowed is None else allowed
+    return free if problem.constraints is None else _least_allowed_loss(problem, pairs, L, free)
 
 
 def _as_distances(L: Array, block: Block) -> Block:
@@ -65,16 +61,18 @@ def _least_loss(problem: Problem, pairs: Block) -> Array:
     return low
 
 
-def _least_allowed_loss(problem: Problem, pairs: Block, L: Array) -> Array | None:
-    """The best thresholds within the user's constraints; None if those leave no choice."""
+def _least_allowed_loss(problem: Problem, pairs: Block, L: Array, free: Array) -> Array:
+    """The best thresholds within the user's constraints, or the `free` ones if there are none."""
     import cvxpy as cp
 
     tau = constraints.threshold_variable(problem)
     rules = [c for c in constraints.build(problem, cp.Constant(L.T @ L), tau) if c.variables()]
-    if not rules:
-        return None
+    tau.value = free.reshape(tau.shape)
+    own = all(v is tau for rule in rules for v in rule.variables())
+    if own and not any(np.any(rule.violation()) for rule in rules):
+        return free
     x = pairs.lengths()[0] - (tau if pairs.groups is None else tau[pairs.groups])
     losses, needs = problem.loss.expression([x], pairs.signs)
     program = cp.Problem(cp.Minimize(pairs.share @ losses), [tau >= 0, *rules, *needs])
     backend.run(program, "clarabel", 1e-8, np.inf)
-    return None if tau.value is None else np.atleast_1d(tau.value).clip(0)
+    return free if tau.value is None else np.atleast_1d(tau.value).clip(0)

@@ -1,0 +1,141 @@
+"""Run someone's solver over the cases, and tabulate the verdicts."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvxmetric._arrays import as_amount, require_choice
+from cvxmetric.errors import InputError, UnprovenWarning
+from cvxmetric.validation.report import Report
+from cvxmetric.validation.suite_cases import Case, make_cases
+from cvxmetric.validation.verdict import certify
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verdicts:
+    """A verdict for each case. ``print`` shows the table, and `to_dict` gives it as JSON data.
+
+    Attributes
+    ----------
+    method : str
+        What was to be solved.
+    outcomes : dict
+        By the case's name, its `Report`, or the exception that came in place of an answer.
+    """
+
+    method: str
+    outcomes: dict[str, Report | Exception]
+
+    @property
+    def failed(self) -> list[str]:
+        """The names of the cases whose answer is not proved."""
+        return [
+            name
+            for name, got in self.outcomes.items()
+            if not (isinstance(got, Report) and got.proved)
+        ]
+
+    @property
+    def passed(self) -> bool:
+        """Whether every answer is proved."""
+        return not self.failed
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def to_dict(self) -> dict[str, Any]:
+        """The table as plain JSON data. A case without an answer has the status ``"error"``."""
+        rows = [
+            {"case": name}
+            | (got.to_dict() if isinstance(got, Report) else {"status": "error", "note": _why(got)})
+            for name, got in self.outcomes.items()
+        ]
+        return {"method": self.method, "passed": self.passed, "cases": rows}
+
+    def __repr__(self) -> str:
+        row, total = "{:<12}{:<12}{:>13}{:>13}{:>10}  {}".format, len(self.outcomes)
+        lines = [row("case", "status", "objective", "optimum", "gap", "remark")]
+        for name, got in self.outcomes.items():
+            if isinstance(got, Report):
+                broken = "; ".join(f"violates {rule}" for rule in got.violations)
+                numbers = f"{got.objective:.7g}", f"{got.optimum:.7g}", f"{got.gap:.1e}"
+                lines.append(row(name, got.status, *numbers, got.slip or broken or got.note))
+            else:
+                lines.append(row(name, "error", "", "", "", _why(got)))
+        lines.append(f"{self.method}: {total - len(self.failed)} of {total} passed")
+        return "\n".join(line.rstrip() for line in lines)
+
+
+def conformance(
+    function: Callable[[Case], Any],
+    method: str = "ldml",
+    *,
+    form: str | None = None,
+    tol: float = 1e-6,
+    seed: int = 0,
+) -> Verdicts:
+    """Run your solver on seeded problems, from easy to nasty, and certify each answer.
+
+    Parameters
+    ----------
+    function : callable
+        Takes a `Case`, and returns anything that `certify` takes, or a tuple of that and a
+        threshold. An exception fails that case only.
+    method : str
+        The problem that it solves: ``"ldml"``, ``"dml-eig"``, ``"mmc"``, ``"itml"``,
+        ``"ranking"``, ``"lsml"``, ``"lmnn"``, ``"lda"`` or ``"mds"``.
+    form, tol
+        As for `certify`.
+    seed : int
+        Chooses the data.
+    """
+    if not callable(function):
+        raise InputError(f"function is {function!r}. Pass a function that takes a Case.")
+    return grade_all(method, make_cases(method, seed=seed), function, form, tol)
+
+
+def assert_conforms(
+    function: Callable[[Case], Any],
+    method: str = "ldml",
+    *,
+    form: str | None = None,
+    tol: float = 1e-6,
+    seed: int = 0,
+) -> None:
+    """Run `conformance` in a test, and fail with its table unless every answer is proved."""
+    __tracebackhide__ = True
+    verdicts = conformance(function, method, form=form, tol=tol, seed=seed)
+    if not verdicts.passed:
+        raised = (got for got in verdicts.outcomes.values() if isinstance(got, Exception))
+        raise AssertionError(f"Failed: {', '.join(verdicts.failed)}\n{verdicts}") from next(
+            raised, None
+        )
+
+
+def grade_all(
+    method: str, suite: Iterable[Case], answer: Callable[[Case], Any], form: str | None, tol: float
+) -> Verdicts:
+    """Certify the answer to each case."""
+    require_choice(form, [None, "M", "L"], "form")
+    as_amount(tol, "tol", positive=True)
+    outcomes: dict[str, Report | Exception] = {}
+    for case in suite:
+        problem = case.problem  # stated before their code can touch the settings
+        try:
+            got = answer(case)
+            paired = isinstance(got, tuple) and len(got) == 2 and np.size(got[1]) == 1
+            with warnings.catch_warnings(action="ignore", category=UnprovenWarning):
+                outcomes[case.name] = certify(
+                    problem, *(got if paired else [got]), form=form, tol=tol
+                )
+        except Exception as error:
+            outcomes[case.name] = error
+    return Verdicts(method, outcomes)
+
+
+def _why(error: Exception) -> str:
+    text = " ".join(str(error).split())
+    return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"

@@ -1,0 +1,191 @@
+"""Seeded problems, from easy to nasty, for each method."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from cvxmetric._arrays import Array, require_choice
+from cvxmetric.errors import InputError
+from cvxmetric.evidence.orderings import Quadruplets, Triplets
+from cvxmetric.evidence.pairs import Pairs
+from cvxmetric.methods.dml_eig import dml_eig
+from cvxmetric.methods.itml import itml
+from cvxmetric.methods.lda import lda
+from cvxmetric.methods.ldml import ldml
+from cvxmetric.methods.lmnn import lmnn
+from cvxmetric.methods.lsml import lsml
+from cvxmetric.methods.mds import mds
+from cvxmetric.methods.mmc import mmc
+from cvxmetric.methods.ranking import ranking
+
+# Each method's function, and the evidence that it takes.
+METHODS: dict[str, tuple[Callable[..., Any], str]] = {
+    "ldml": (ldml, "pairs"),
+    "dml-eig": (dml_eig, "pairs"),
+    "mmc": (mmc, "pairs"),
+    "itml": (itml, "pairs"),
+    "ranking": (ranking, "triplets"),
+    "lsml": (lsml, "quadruplets"),
+    "lmnn": (lmnn, "classes"),
+    "lda": (lda, "classes"),
+    "mds": (mds, "distances"),
+}
+WIDTHS = {"pairs": 2, "triplets": 3, "quadruplets": 4}
+
+_POINTS, _FEATURES, _COMPARISONS = 90, 4, 500
+
+
+@dataclass(frozen=True)
+class _Hardship:
+    # The columns' units run over this many powers of ten.
+    decades: float = 0.0
+    # The last column is the sum of the first two, plus this much of its own.
+    independence: float | None = None
+    # The number of directions that decide the labels.
+    rank: int = _FEATURES
+    # The share of close pairs, and of points outside the largest class.
+    minority: float = 0.5
+    # The noise, as a share of the signal's spread.
+    noise: float = 0.3
+
+
+_HARDSHIPS = {
+    "easy": _Hardship(),
+    "low-rank": _Hardship(rank=1),
+    "unbalanced": _Hardship(minority=0.1),
+    "noisy": _Hardship(noise=1.0),
+    "unscaled": _Hardship(decades=6),
+    "collinear": _Hardship(independence=1e-3),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Case:
+    """One problem of the suite, as plain read-only arrays. Those its method does not use are None.
+
+    Attributes
+    ----------
+    name, method : str
+        What is hard about it, and what is to be solved.
+    X : ndarray of shape (n, d)
+        The points.
+    indices : ndarray of shape (N, 2), (N, 3) or (N, 4)
+        The rows of X in each pair, triplet or quadruplet, counted from 0.
+    similar : ndarray of bool, shape (N,)
+        True for each close pair.
+    y : ndarray of int, shape (n,)
+        The classes.
+    D : ndarray of shape (n, n)
+        The distances.
+    settings : dict
+        The keyword arguments of the method, such as ``n_components``.
+    """
+
+    name: str
+    method: str
+    X: Any = None
+    indices: Any = None
+    similar: Any = None
+    y: Any = None
+    D: Any = None
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for array in (self.X, self.indices, self.similar, self.y, self.D):
+            if array is not None:
+                array.flags.writeable = False
+
+    @property
+    def differences(self) -> Array:
+        """Each pair's difference z, of shape (N, d)."""
+        if self.similar is None:
+            raise InputError(f"A case of {self.method} has no pairs. Use its other arrays.")
+        return self.X[self.indices[:, 0]] - self.X[self.indices[:, 1]]
+
+    @cached_property
+    def problem(self) -> Any:
+        """The problem that answers are certified against."""
+        state, kind = METHODS[self.method]
+        if kind == "pairs":
+            data: Any = [Pairs.from_indices(self.X, self.indices, similar=self.similar)]
+        elif kind in WIDTHS:
+            orderings = Triplets if kind == "triplets" else Quadruplets
+            data = [orderings.from_indices(self.X, self.indices)]
+        else:
+            data = [self.X, self.y] if kind == "classes" else [self.D]
+        return state(*data, **self.settings)
+
+    def __repr__(self) -> str:
+        return f"<Case {self.name} of {self.method}>"
+
+
+def make_cases(method: str = "ldml", *, seed: int = 0) -> list[Case]:
+    """The conformance suite's problems for a method: ``"ldml"``, ``"dml-eig"``, ``"lda"``, ..."""
+    require_choice(method, list(METHODS), "method")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed is {seed!r}. Pass a whole number of 0 or more.")
+    return [
+        _draw(name, method, hardship, np.random.default_rng([seed, number]))
+        for number, (name, hardship) in enumerate(_HARDSHIPS.items())
+    ]
+
+
+def _draw(name: str, method: str, hardship: _Hardship, rng: np.random.Generator) -> Case:
+    kind, latent = METHODS[method][1], rng.normal(size=(_POINTS, _FEATURES))
+    axes = np.linalg.qr(rng.normal(size=(_FEATURES, _FEATURES))).Q
+    L = (axes * np.linspace(1, 0.3, _FEATURES)).T[: hardship.rank]
+    if kind == "distances":
+        return Case(
+            name, method, D=_distances(latent @ L.T, hardship, rng), settings={"n_components": 2}
+        )
+    if kind == "classes":
+        rare = round(_POINTS * hardship.minority / 2)
+        y = np.repeat([0, 1, 2], [_POINTS - 2 * rare, rare, rare])
+        latent += (rng.normal(size=(3, hardship.rank)) @ L)[y] / (2 * hardship.noise)
+        settings = {"n_components": 2} if method == "lda" else {"n_neighbors": 3, "pull": 0.5}
+        return Case(name, method, _features(latent, hardship), y=y, settings=settings)
+    X, image = _features(latent, hardship), latent @ L.T
+    indices = rng.random((_COMPARISONS, _POINTS)).argsort(axis=1)[:, : WIDTHS[kind]]
+    if kind != "pairs":
+        if hardship.minority < 0.5:  # every judgement starts from one of a few points
+            anchors = indices[:, :1] % round(_POINTS * hardship.minority)
+            indices = (indices - indices[:, :1] + anchors) % _POINTS
+        far = (0, 2) if kind == "triplets" else (2, 3)
+        lead = _squares(image, indices[:, far]) - _squares(image, indices)
+        wrong = _with_noise(lead, hardship, rng) < 0
+        indices[wrong] = indices[wrong][:, [0, 2, 1] if kind == "triplets" else [2, 3, 0, 1]]
+        return Case(name, method, X, indices)
+    heard = _with_noise(_squares(image, indices), hardship, rng)
+    similar = heard < np.quantile(heard, hardship.minority)
+    bounds = {"gamma": 1.0, "bounds": np.quantile(_squares(X, indices), [0.05, 0.95]).tolist()}
+    return Case(name, method, X, indices, similar, settings=bounds if method == "itml" else {})
+
+
+def _squares(points: Array, indices: Array) -> Array:
+    return np.square(points[indices[:, 0]] - points[indices[:, 1]]).sum(axis=1)
+
+
+def _with_noise(signal: Array, hardship: _Hardship, rng: np.random.Generator) -> Array:
+    return signal + rng.logistic(scale=hardship.noise * signal.std() / 2, size=len(signal))
+
+
+def _features(latent: Array, hardship: _Hardship) -> Array:
+    X = latent.copy()
+    if hardship.independence is not None:
+        X[:, -1] = X[:, 0] + X[:, 1] + hardship.independence * X[:, -1]
+    return X * np.logspace(-hardship.decades / 2, hardship.decades / 2, _FEATURES)
+
+
+def _distances(image: Array, hardship: _Hardship, rng: np.random.Generator) -> Array:
+    points = _features(np.pad(image, [(0, 0), (0, _FEATURES - hardship.rank)]), hardship)
+    if hardship.minority < 0.5:
+        points[: round(_POINTS * hardship.minority)] += 100
+    D = np.linalg.norm(points[:, None] - points, axis=2)
+    if hardship.noise >= 1:  # errors like these make the distances not Euclidean
+        errors = rng.normal(scale=0.2, size=D.shape)
+        D *= np.exp(errors + errors.T)
+    return D
