@@ -50,7 +50,7 @@ class Pull(_Weighted, LinearPenalty):
 
     differences: Array
 
-    formula = "weight * sum of q over the pulled pairs"
+    formula = "weight * sum_pulled(q)"
     latex = r"\mathrm{weight} \cdot \sum_{\mathrm{pulled}} q"
     legend = "The pulled pairs are the penalty's own: in LMNN, each point and each of its targets."
     dual_formula = "weight * sum_pulled(z z')"
@@ -83,7 +83,7 @@ class Ridge(_Weighted, CurvedPenalty):
     dual_latex = (
         r"-\lVert \operatorname{neg}(D^{-1} G D^{-1}) \rVert_F^2 / (2 \cdot \mathrm{weight})"
     )
-    meaning = "Here neg keeps the negative eigenvalues, so G pays for not being semidefinite."
+    meaning = "Here neg keeps the negative eigenvalues, and constant features are left out."
 
     def curvature(self, frame: Frame) -> Array:
         image = frame.evidence._scale[:, None] * frame.basis
@@ -136,7 +136,7 @@ class LogDet(_Weighted, CurvedPenalty):
         r"\mathrm{weight} \left(\log\det(\operatorname{Diag}(G / \mathrm{weight} + M_0^{-1}))"
         r" + \log\det(M_0)\right) + \mathrm{offset}"
     )
-    meaning = "The matrix in the first logdet must be positive definite: it is the inverse of M."
+    meaning = "The matrix in the first logdet must be positive definite. At best it is M^-1."
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -20,6 +20,7 @@ def dual(problem: Problem) -> list[Block]:
     ]
     side = "below" if problem._sense > 0 else "above"
     closing = line(
+        "A weight at which $H$ is not finite proves nothing. " * bool(_intercept(problem)),
         *(Words(f"{said(penalty, 'meaning')} ") for penalty in problem.penalties),
         r"$\operatorname{Diag}$ keeps a matrix's diagonal, which is all that a diagonal $M$ feels. "
         * (problem.structure == "diagonal"),
@@ -77,17 +78,19 @@ def _derivation(problem: Problem) -> Line:
 
 
 def _tangent(problem: Problem) -> str:
-    slopes = _own_slopes(problem)
+    slopes, start = _own_slopes(problem), "H(a)" if _intercept(problem) else "0"
     if slopes is None:
-        return rf"H(a) - a\,{'m' if isinstance(problem.loss, MarginLoss) else _margin(problem)}"
+        return rf"{start} - a\,{'m' if isinstance(problem.loss, MarginLoss) else _margin(problem)}"
     scores = [f"q{NEAR}", f"q{FAR}"] if len(slopes) == 2 else [f"({arguments(problem)})"]
-    return "H(a)" + "".join(rf" + ({s})\,{q}" for s, q in zip(slopes, scores, strict=True))
+    sloped = " + ".join(rf"({s})\,{q}" for s, q in zip(slopes, scores, strict=True))
+    return f"{start} + {sloped}".removeprefix("0 + ")
 
 
 def _margin(problem: Problem) -> str:
     if problem.evidence._arms == 2:
         return f"(q{FAR} - q{NEAR})"
-    return "q" if problem.loss.far_only else rf"l\,({arguments(problem)})".replace("(q)", "q")
+    score = r"(q - \tau)" if problem._n_thresholds else "q"
+    return score if problem.loss.far_only else rf"l\,{score}"
 
 
 def _own_slopes(problem: Problem) -> list[str] | None:

@@ -92,7 +92,7 @@ def _zero(f: Length, lengths: Array, unit: Array) -> Failure | None:
     x = _shortest(lambda v: f(v / unit), len(unit)) / unit
     # Squares and other powers are small sooner than lengths are, so compare with a short axis.
     reach = f(np.eye(len(unit))[0] * _ROUNDING / unit[0])
-    if abs(f(x)) <= reach:
+    if abs(f(x)) <= min(reach, _ROUNDING):
         x = x / x[np.abs(x).argmax()]
         return (x,), f"f({_show(x)}) = 0, to within rounding"
     return None

@@ -13,7 +13,7 @@ _MATHEMATICS = {"value", "values", "dual", "intercepts", "slopes", "matrix", "lo
 
 def said(term: Term, attribute: str) -> Any:
     """A text of the term; none if it was inherited by a subclass that changed the mathematics."""
-    for owner in type(term).__mro__:
+    for owner in (term, *type(term).__mro__):
         if attribute in vars(owner):
             return getattr(term, attribute)
         if _MATHEMATICS & vars(owner).keys():
