@@ -74,7 +74,9 @@ def equal_scales(ax: Axes, extents: Array) -> bool:
     """Give both axes one scale, unless that would leave nothing to see; say whether it was done."""
     equal = bool(0 < extents.max() <= _FLATTEST * extents.min())
     if equal:
-        ax.set_aspect("equal", adjustable="datalim")
+        # Matplotlib cannot widen limits that other axes share, and reshapes the box instead.
+        shared = ax.get_shared_x_axes().get_siblings(ax), ax.get_shared_y_axes().get_siblings(ax)
+        ax.set_aspect("equal", adjustable="box" if min(map(len, shared)) > 1 else "datalim")
     return equal
 
 

@@ -17,6 +17,8 @@ from cvxmetric.results.fit import Fit
 _MOST_NAMES = 25
 _MOST_NUMBERED = 6
 _MOST_BARS = 60
+# An entry this small against its row's and column's diagonal entries is shown as 0.
+_ROUNDING = 1e-12
 
 
 def matrix(
@@ -39,6 +41,7 @@ def matrix(
     L, names = _factor(metric, unit_free)
     kept = np.sort(_heaviest(L, limit))
     M = L[:, kept].T @ L[:, kept]
+    M[np.abs(M) <= _ROUNDING * np.outer(*[np.sqrt(M.diagonal())] * 2)] = 0
     ax, top = style.prepared(ax, "feature", "feature"), M.max() or 1.0
     image = ax.imshow(M, cmap="RdBu_r", vmin=-top, vmax=top, interpolation="nearest")
     label = "entry of M, free of units" if unit_free else "entry of M"

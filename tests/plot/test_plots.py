@@ -70,6 +70,11 @@ def test_before_keeps_euclidean_distances_in_a_plane():
     np.testing.assert_allclose(np.sort(pdist(dots(before))), np.sort(pdist(X.values[:, :2])))
 
 
+def test_axes_may_be_shared(fit):
+    top, _ = Figure().subplots(2, sharex=True, sharey=True)
+    assert ">component 1<" in svg_of(plot.points(X, Y, metric=fit, ax=top))
+
+
 def test_many_rows_are_sampled_and_a_rare_class_is_kept(ax):
     rows = np.random.default_rng(0).standard_normal((100_000, 2))
     rows[-1] = 50
