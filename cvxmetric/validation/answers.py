@@ -78,10 +78,10 @@ def _read_file(path: Any) -> Any:
 
 def _from_estimator(estimator: Any) -> Answer:
     names = tuple(getattr(estimator, "feature_names_in_", ())) or None
-    if isinstance(getattr(estimator, "metric_", None), Metric):
-        return read_answer(estimator.metric_, None)
     if hasattr(estimator, "embedding_"):
         return read_answer(estimator.embedding_, "coordinates")
+    if isinstance(getattr(estimator, "metric_", None), Metric):
+        return read_answer(estimator.metric_, None)
     if hasattr(estimator, "scalings_"):  # the eigen solver keeps more columns than it uses
         L = estimator.scalings_[:, : estimator.n_components or len(estimator.classes_) - 1].T
     elif hasattr(estimator, "components_") and not getattr(estimator, "whiten", False):

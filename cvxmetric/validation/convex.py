@@ -72,8 +72,10 @@ def as_point(problem: Problem, answer: Answer) -> tuple[Point, dict[str, float],
     defects: dict[str, float] = {}
     if answer.form == "M":
         L, defects = factorise(answer.values, evidence._scale, evidence._spread.root)
-        if defects:
-            adjustments.append("scored by its symmetric, positive semidefinite part")
+        units = np.outer(evidence._scale, evidence._scale)
+        if defects or relative_distance(L.T @ L * units, answer.values * units) > check.FEASIBLE:
+            why = "" if defects else "; the rest is rounding"
+            adjustments.append(f"scored by its symmetric, positive semidefinite part{why}")
     elif len(L) > L.shape[1]:
         L = np.linalg.qr(L).R
     if problem.structure == "diagonal":

@@ -34,7 +34,7 @@ def rounding_error(values: Array) -> Array:
 def factorise(M: Array, scale: Array, root: Array) -> tuple[Array, dict[str, float]]:
     """L for the semidefinite part of M, and the defects of M that rounding does not explain.
 
-    M is judged in units of the features' `scale`. ``root.T @ root`` is the data's scatter.
+    Rounding is judged in units of the features' `scale`. ``root.T @ root`` is the data's scatter.
     """
     unit = _units(M, scale)
     scaled, error = M * np.outer(unit, unit), rounding_error(M) * np.outer(unit, unit)
@@ -52,8 +52,10 @@ def factorise(M: Array, scale: Array, root: Array) -> tuple[Array, dict[str, flo
     shares = values * np.square(root / unit @ vectors).sum(axis=0)
     felt = -shares[shares < 0].sum() / (np.abs(shares).sum() or 1.0)
     lowest = np.linalg.eigvalsh((scaled + scaled.T) / 2 + np.diag(slack))[0]
-    if lowest < 0 or felt > _MOST_EXCUSED:
-        defects["M is positive semidefinite"] = float(max(-values[0] / size, felt))
+    # A negative weight on a tiny column changes no distance, yet is plain to see in M itself.
+    plain = -np.linalg.eigvalsh(M + M.T)[0] / (np.linalg.norm(M + M.T, 2) or 1.0)
+    if lowest < 0 or max(felt, plain) > _MOST_EXCUSED:
+        defects["M is positive semidefinite"] = float(max(-values[0] / size, felt, plain))
     return (vectors * np.sqrt(values.clip(0))).T / unit, defects
 
 

@@ -62,6 +62,17 @@ def misreadings(answer: Answer) -> Mended:
         yield slip, answer.read_as("M", np.linalg.pinv(M, cut))
 
 
+def coarsely_saved(answer: Answer, report: Report) -> Slip | None:
+    """A fixed count of decimals wipes out the small entries of M that large columns need."""
+    if answer.form != "M":
+        return None
+    ours, error = report.solution.metric.matrix, rounding_error(answer.values)
+    root = np.sqrt(np.diag(ours))
+    if error.any() and (np.abs(answer.values - ours) <= error + 1e-3 * np.outer(root, root)).all():
+        return Slip(ROUNDED, "The optimum rounds to these numbers. Save them with more digits.")
+    return None
+
+
 def diagnose(problem: Problem, answer: Answer, report: Report, solve: Solver) -> Slip | None:
     """The first slip that fits, if any does."""
     solution, loose = report.solution, max(report.tol, NEARLY)
@@ -73,6 +84,8 @@ def diagnose(problem: Problem, answer: Answer, report: Report, solve: Solver) ->
                 return slip
         except InputError:  # an inverse may be too large to score
             continue
+    if slip_found := coarsely_saved(answer, report):
+        return slip_found
     if _has_our_spectrum(answer, report):
         return Slip(TRANSPOSED, "It has the optimum's eigenvalues on other axes, as LL' does.")
     if _solves_swapped(problem, answer, report, solve):

@@ -30,6 +30,8 @@ def diagnose_directions(
     for slip, other in _other_directions(problem, answer):
         if slips.mends(report, grade_directions(problem, other, report.solution, loose)):
             return slip
+    if rounded := slips.coarsely_saved(answer, report):
+        return rounded
     if WHITE in report.violations:
         return Slip(NOT_WHITE, "It spans the best subspace, but does not whiten S_W within it.")
     return _unfinished(report)

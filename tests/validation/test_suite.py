@@ -1,0 +1,107 @@
+import json
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cvxmetric as cm
+from cvxmetric.validation import (
+    assert_conforms,
+    conformance,
+    export_cases,
+    grade_answers,
+    make_cases,
+)
+
+METHODS = ["ldml", "dml-eig", "mmc", "itml", "ranking", "lsml", "lmnn", "lda", "mds"]
+EXAMPLE = Path(__file__).parents[2] / "examples" / "grade_gradient_descent.py"
+
+
+@pytest.mark.filterwarnings(
+    "ignore::cvxmetric.errors.DataWarning"
+)  # some cases are meant to be odd
+@pytest.mark.parametrize("method", METHODS)
+def test_answers_from_memory_pass_against_the_exported_files(tmp_path, method):
+    export_cases(tmp_path / "cases", method, seed=1)
+    for case in make_cases(method, seed=1):
+        fit = cm.solve(case.problem)
+        answer = fit.embedding if method == "mds" else fit.metric.matrix
+        np.savetxt(tmp_path / f"{case.name}.csv", answer, delimiter=",")
+    verdicts = grade_answers(tmp_path / "cases", tmp_path)
+    assert [report.status for report in verdicts.outcomes.values()] == ["optimal"] * 6, verdicts
+
+
+def test_the_files_say_what_their_readme_says(tmp_path):
+    export_cases(tmp_path)
+    case = make_cases()[0]
+    X, pairs = (
+        np.loadtxt(tmp_path / "easy" / f"{name}.csv", delimiter=",", skiprows=1)
+        for name in ("points", "pairs")
+    )
+    i, j, similar = pairs.astype(int).T
+    np.testing.assert_array_equal(X[i - 1] - X[j - 1], case.differences)
+    np.testing.assert_array_equal(similar, case.similar)
+
+
+def test_a_right_solver_conforms_with_its_threshold():
+    def solver(case):
+        metric = cm.solve(case.problem).metric
+        return metric.matrix, metric.threshold
+
+    assert_conforms(solver)
+    assert not conformance(solver).outcomes["easy"].threshold_optimised
+
+
+def test_the_table_shows_which_hardship_breaks_a_solver():
+    def solver(case):
+        if case.name == "noisy":
+            raise ZeroDivisionError("no step")
+        X = case.X - case.X.mean(axis=0)
+        means = np.array([X[case.y == label].mean(axis=0) for label in case.y])
+        within = np.cov((X - means).T) + 1e-6 * np.eye(4)  # harmless, until a column is tiny
+        values, vectors = np.linalg.eig(np.linalg.solve(within, np.cov(means.T)))
+        return vectors[:, np.argsort(values.real)[-2:]].real
+
+    verdicts = conformance(solver, "lda")
+    assert verdicts.failed == ["noisy", "unscaled", "collinear"]
+    assert not verdicts
+    assert json.loads(json.dumps(verdicts.to_dict()))["cases"][3]["status"] == "error"
+    with pytest.raises(AssertionError, match="ZeroDivisionError: no step") as caught:
+        assert_conforms(solver, "lda")
+    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+
+
+def test_a_bad_answer_fails_only_its_own_case(tmp_path):
+    export_cases(tmp_path / "cases")
+    metric = cm.solve(make_cases()[0].problem).metric
+    np.save(tmp_path / "easy.npy", metric.matrix)
+    (tmp_path / "easy.threshold.csv").write_text(f"{metric.threshold}\n")
+    (tmp_path / "noisy.csv").write_text("1,2\n3,4\n")
+    outcomes = grade_answers(tmp_path / "cases", tmp_path).outcomes
+    assert outcomes["easy"].status == "optimal"
+    assert outcomes["easy"].threshold == pytest.approx(metric.threshold, rel=1e-14)
+    assert "shape (2, 2)" in str(outcomes["noisy"])
+    assert "neither unscaled.csv nor" in str(outcomes["unscaled"])
+
+
+def test_folders_that_are_not_the_suite_are_refused(tmp_path):
+    (tmp_path / "README.txt").write_text("mine")
+    with pytest.raises(cm.InputError, match="holds other files"):
+        export_cases(tmp_path)
+    assert (tmp_path / "README.txt").read_text() == "mine"
+    with pytest.raises(cm.InputError, match="folder of exported cases"):
+        grade_answers(tmp_path, tmp_path)
+    export_cases(tmp_path / "cases")
+    (tmp_path / "cases" / "easy" / "pairs.csv").write_text("i,j,similar\n0,1,1\n")
+    with pytest.raises(cm.InputError, match="damaged"):
+        grade_answers(tmp_path / "cases", tmp_path)
+
+
+def test_the_example_grades_an_early_stop_and_a_finished_run(capsys):
+    runpy.run_path(str(EXAMPLE), run_name="__main__")
+    gradient, early, finished = capsys.readouterr().out.split("After")
+    assert gradient.count("agrees") == 3
+    assert "ldml: suboptimal" in early
+    assert "stopped early" in early
+    assert "ldml: optimal" in finished
