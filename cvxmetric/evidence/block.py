@@ -67,6 +67,15 @@ class Block:
             return np.full(n_groups, values.sum())
         return np.bincount(self.groups, values.ravel(), n_groups)
 
+    def screened(self, margin: float) -> "Block":
+        """A block, perhaps smaller, with all the comparisons whose margin at M = I is below this."""
+        return self
+
+    def thinned(self, weights: Array) -> tuple["Block", Array]:
+        """The block and its weights, without the weights of 0 if nearly all are."""
+        used = np.flatnonzero(weights != 0)
+        return (self.take(used), weights[used]) if len(used) < len(self) // 16 else (self, weights)
+
     def take(self, rows: Any) -> "Block":
         """The comparisons at these positions in the block."""
         groups = None if self.groups is None else self.groups[rows]

@@ -28,6 +28,9 @@ class Blocks:
         """Blocks that are already in hand."""
         return Blocks(partial(_same, value) for value in values)
 
+    def __len__(self) -> int:
+        return len(self.items)
+
     def map(self, function: Callable[..., Any], *others: "Blocks") -> "Blocks":
         """Apply `function` lazily to each block, with the matching block of each of `others`."""
         rows = zip(self.items, *(other.items for other in others), strict=True)

@@ -15,7 +15,7 @@ from cvxmetric.evidence.block import Block
 from cvxmetric.evidence.blocks import Blocks, even_cuts
 from cvxmetric.evidence.orderings import near_then_far
 
-_TRIPLETS_PER_BLOCK = 2**17
+_TRIPLETS_PER_BLOCK = 2**18
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,25 @@ class ImpostorBlock(Block):
             self.z[self.others] - centre,
         )
 
-    def lengths(self) -> Array:
+    def _near_and_far(self) -> tuple[Array, Array]:
+        """The squared distances of the anchors to their targets, and to the other points."""
         near, anchors, others = self._arms()
-        q = np.empty((2, *self.targets.shape, len(others)))
-        q[0] = np.square(near).sum(axis=2)[:, :, None]
-        norms = np.square(anchors).sum(axis=1)[:, None] + np.square(others).sum(axis=1)
-        q[1] = np.maximum(norms - 2 * anchors @ others.T, 0)[:, None, :]
+        far = -2 * anchors @ others.T
+        far += np.einsum("ij,ij->i", others, others)
+        far += np.einsum("ij,ij->i", anchors, anchors)[:, None]
+        return np.square(near).sum(axis=2), np.maximum(far, 0, out=far)
+
+    def lengths(self) -> Array:
+        near, far = self._near_and_far()
+        q = np.empty((2, *self.targets.shape, len(self.others)))
+        q[0], q[1] = near[:, :, None], far[:, None, :]
         return q.reshape(2, -1)
+
+    def screened(self, margin: float) -> Block:
+        near, far = self._near_and_far()
+        rows = np.flatnonzero(far[:, None, :] < margin + near[:, :, None])
+        # Listing a triplet costs about as much as d triplets that are not listed.
+        return self.take(rows) if len(rows) * self.z.shape[1] < 4 * len(self) else self
 
     def forward(self, M: Array) -> Array:
         return self.take(np.arange(len(self))).forward(M)

@@ -51,7 +51,9 @@ def itml(
         root = divergence.prior_components(pairs.n_features)
         bounds = pairs._quantiles(root, [0.05, 0.95])
     if np.shape(bounds) != (2,):
-        raise InputError(f"bounds is {bounds!r}. Pass (upper for close pairs, lower for far pairs).")
+        raise InputError(
+            f"bounds is {bounds!r}. Pass (upper for close pairs, lower for far pairs)."
+        )
     return Problem(
         pairs,
         BoundSlack(*bounds),

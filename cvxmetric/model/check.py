@@ -57,6 +57,8 @@ def judge(problem: Problem, point: Point, proof: Proof, tol: float) -> Certifica
     status, note = UNPROVEN, ""
     if missed:
         note = f"The metric is not shown to satisfy {missed[0]}."
+    elif bound > value + problem._allowance(value, tol):
+        bound, note = -np.inf, "The bound contradicts this feasible point, so a term is faulty."
     elif all_right and problem._may_separate:
         status = SEPARABLE
     elif np.isfinite(value) and abs(value - bound) <= problem._allowance(value, tol):
@@ -131,7 +133,7 @@ def proof_frame(problem: Problem) -> Frame:
     if closing := problem.budget or problem._curved:
         frame = problem._frame(np.eye(problem.evidence.n_features))
         return frame.at(closing.natural_basis(frame))
-    return problem._white_frame()
+    return problem._white_frame(whole=problem.constraints is not None)
 
 
 def is_semidefinite(G: Array, size: Array) -> bool:
@@ -166,9 +168,7 @@ def _score(loss: Loss, point: Point, block: Block) -> tuple[Any, int]:
 def _add_up(loss: Loss, basis: Array, n_thresholds: int, block: Block, a: Array) -> tuple[Any, ...]:
     a = np.asarray(a, float)
     constant = weighted_sum(block.share, loss.intercepts(a, block.signs))
-    mass, used = block.share @ a, np.flatnonzero(a != 0)
-    if len(used) < len(a) // 8:  # a weight of 0 has slope 0
-        block, a = block.take(used), a[used]
+    mass, (block, a) = block.share @ a, block.thinned(a)  # a weight of 0 has slope 0
     block, slopes = block.project(basis), block.share * loss.slopes(a, block.signs)
     G, G_size = block.adjoint(slopes), block.adjoint_diagonal(np.abs(slopes))
     h, h_size = (block.group_sums(v, n_thresholds) for v in (-slopes, np.abs(slopes)))

@@ -10,6 +10,10 @@ from cvxmetric.model.terms import Loss, no_conic_form
 
 # Margins from 1e6 down to -1e6, closest together near 0.
 _GRID = -np.sinh(np.linspace(-14.5, 14.5, 16385))
+_DERIVED = (
+    "dual", "to_cvxpy", "_taylor", "cap", "kink", "noise",
+    "formula", "latex", "reason", "dual_formula", "dual_latex",
+)  # fmt: skip
 
 
 def margins(x: Array, signs: Array) -> Array:
@@ -26,6 +30,37 @@ class MarginLoss(Loss):
     """
 
     thresholded = True
+
+    def __init_subclass__(cls) -> None:
+        # A new function must not inherit the dual of the old one: that would prove false bounds.
+        if {"value", "derivative"} & vars(cls).keys():
+            for name in _DERIVED:
+                if name not in vars(cls):
+                    setattr(cls, name, getattr(MarginLoss, name))
+
+    def _flaw(self) -> str:
+        """What, on a grid of margins, stops this from being a convex loss that falls to 0."""
+        m = np.sinh(np.linspace(-4, 4, 801))
+        with np.errstate(all="ignore"):
+            f, slope, bend = (
+                np.asarray(g(m), float) for g in (self.value, self.derivative, self.curvature)
+            )
+        if not all(v.shape == m.shape and np.isfinite(v).all() for v in (f, slope, bend)):
+            return "it must give a finite number for each margin in an array"
+        chord, slack = np.diff(f) / np.diff(m), 1e-9 * (1 + np.abs(slope[1:]))
+        failures = {
+            "it is not convex": (np.diff(chord, prepend=-np.inf) < -slack) | (bend[1:] < 0),
+            "it is negative or rising": (f[1:] < 0) | (slope[1:] > 0),
+            "its derivative does not match its value": (chord < slope[:-1] - slack)
+            | (chord > slope[1:] + slack),
+        }
+        if type(self).dual is not MarginLoss.dual:
+            excess = self.dual(-slope) - (f - slope * m)
+            failures["its dual is too high"] = excess > 1e-9 * (1 + f)
+        return next(
+            (f"{what} near m = {m[at.argmax()]:.3g}" for what, at in failures.items() if at.any()),
+            "",
+        )
 
     @abstractmethod
     def value(self, m: Array) -> Array:

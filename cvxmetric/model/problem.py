@@ -140,13 +140,13 @@ class Problem:
     def _frame(self, basis: Array) -> Frame:
         return Frame(self.evidence, basis, self.structure == "diagonal")
 
-    def _white_frame(self) -> Frame:
-        """Coordinates in which the evidence is white, over the directions that can matter."""
+    def _white_frame(self, whole: bool) -> Frame:
+        """Coordinates in which the evidence is white, over its span or the whole space."""
         if self.structure == "diagonal":
             spanned, null = axes(self.evidence._scale)
         else:
             spanned, null = self.evidence._spread.basis, self.evidence._spread.null
-        return self._frame(spanned if self.constraints is None else np.hstack([spanned, null]))
+        return self._frame(np.hstack([spanned, null]) if whole else spanned)
 
     def _linear_part(self, frame: Frame) -> Array:
         """The sum of the linear penalties' matrices."""

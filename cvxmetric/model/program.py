@@ -5,6 +5,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.wraps import symmetric_wrap
 
 from cvxmetric._arrays import Array
 from cvxmetric.evidence.block import Block, concatenate
@@ -40,13 +41,12 @@ class Program:
     @property
     def M(self) -> Any:
         """The matrix in the user's coordinates."""
-        M = self.frame.basis @ self.X @ self.frame.basis.T
-        return cp.symmetric_wrap(M) if hasattr(cp, "symmetric_wrap") else M
+        return symmetric_wrap(self.frame.basis @ self.X @ self.frame.basis.T)
 
 
 def public_program(problem: Problem) -> cp.Problem:
     """The program with M itself as a variable, and the objective in the problem's own sense."""
-    program, d = build(problem, starting_frame(problem)), problem.evidence.n_features
+    program, d = build(problem, starting_frame(problem, whole=True)), problem.evidence.n_features
     M = cp.Variable((d, d), symmetric=True, name="M")
     # Each entry of the tie is scaled to be of order 1.
     size = np.linalg.norm(program.frame.basis, axis=1)

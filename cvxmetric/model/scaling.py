@@ -7,11 +7,15 @@ from cvxmetric.model.frame import Frame
 from cvxmetric.model.problem import Problem
 
 
-def starting_frame(problem: Problem) -> Frame:
-    """Whiten by the evidence and the penalties together, over the directions that can matter."""
-    frame, curved = problem._white_frame(), problem._curved
+def starting_frame(problem: Problem, whole: bool = False) -> Frame:
+    """Whiten by the evidence and the penalties together, over the directions that can matter.
+
+    A constraint can make any direction matter. `whole` keeps them all, for constraints to come.
+    """
+    whole = whole or problem.constraints is not None
+    frame, curved = problem._white_frame(whole), problem._curved
     if problem.budget is not None:
-        return _budget_frame(problem, frame)
+        return _budget_frame(problem, frame, whole)
     spanned = frame.size
     scatter = np.eye(spanned)
     if curved is not None and curved.barrier:
@@ -27,12 +31,12 @@ def starting_frame(problem: Problem) -> Frame:
     return frame.at(solve_triangular(root, frame.basis.T, lower=True).T)
 
 
-def _budget_frame(problem: Problem, frame: Frame) -> Frame:
+def _budget_frame(problem: Problem, frame: Frame, whole: bool) -> Frame:
     """Whiten by the budget, so that X = I spends all of it."""
     assert problem.budget is not None
     spread = problem.budget.spread(frame)
     basis = spread.basis / np.sqrt(max(spread.basis.shape[1], 1))
-    if problem.constraints is not None:
+    if whole:
         free = spread.null / np.sqrt(problem.evidence._total_weight * frame.size)
         basis = np.hstack([basis, free])
     return frame.at(basis)

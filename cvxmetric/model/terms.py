@@ -10,7 +10,7 @@ from cvxmetric.errors import InputError
 from cvxmetric.model.frame import Frame
 
 
-class Term(ABC):
+class Term(ABC):  # noqa: B024
     """A convex part of an objective.
 
     Attributes
@@ -86,6 +86,10 @@ class Loss(Term):
     @abstractmethod
     def expression(self, x: list[Any], signs: Array) -> tuple[Any, list[Any]]:
         """The losses in CVXPY, from an expression for each arm, and the constraints they need."""
+
+    def _flaw(self) -> str:
+        """Why the loss cannot be certified, if that can be seen."""
+        return ""
 
     @property
     def flat_from(self) -> float | None:

@@ -44,9 +44,10 @@ class Candidate:
 
     def weights(self, problem: Problem) -> Any:
         """The dual weights, one for each comparison."""
-        weigh = self.weigh or partial(_slopes, problem.loss, self.point)
+        weigh = self.weigh or partial(slope_weights, problem.loss, self.point)
         return problem.evidence._join(problem._blocks().map(weigh))
 
 
-def _slopes(loss: Loss, point: Point, block: Block) -> Array:
+def slope_weights(loss: Loss, point: Point, block: Block) -> Array:
+    """The weights whose affine functions touch the loss at the point."""
     return loss.expand(scores(block, point), block.signs)[1] * (block.share > 0)

@@ -62,7 +62,9 @@ def _refitted(frame: Frame, X: Array) -> Frame:
     return frame.at(frame.basis @ vectors * np.sqrt(np.maximum(values, 1e-3 * values.max() or 1.0)))
 
 
-def _candidate(problem: Problem, parts: program.Program, X: Array, added: list[cp.Constraint]) -> Candidate:
+def _candidate(
+    problem: Problem, parts: program.Program, X: Array, added: list[cp.Constraint]
+) -> Candidate:
     values, vectors = parts.frame.eigh(X)
     factor = (parts.frame.basis @ vectors * np.sqrt(np.maximum(values, 0))).T
     tau = np.zeros(0) if parts.tau is None else np.maximum(np.ravel(parts.tau.value), 0)
@@ -74,7 +76,9 @@ def _candidate(problem: Problem, parts: program.Program, X: Array, added: list[c
             weights /= weights.sum() or 1.0
         weigh = partial(_slice, weights)
     multipliers = tuple(
-        parts.unit * np.asarray(c.dual_value) if isinstance(c.dual_value, float | np.ndarray) else None
+        parts.unit * np.asarray(c.dual_value)
+        if isinstance(c.dual_value, float | np.ndarray)
+        else None
         for c in added
     )
     value, all_right = evaluate(problem, point)

@@ -70,7 +70,9 @@ def _by_cones(referee: Referee, solver: str, monitor: Monitor) -> None:
             helped = problem.constraints is None
         assert referee.certificate is not None
         objective = referee.certificate.objective
-        monitor.record(objective, referee.certificate.gap, problem._allowance(objective, referee.tol))
+        monitor.record(
+            objective, referee.certificate.gap, problem._allowance(objective, referee.tol)
+        )
         if referee.proved:
             return
 

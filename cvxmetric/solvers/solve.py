@@ -76,7 +76,9 @@ def solve(
         Each names its cause.
     """
     if not isinstance(problem, Problem | SpectralProblem):
-        raise InputError(f"Cannot solve a {type(problem).__name__}. Pass a problem: cm.ldml(pairs).")
+        raise InputError(
+            f"Cannot solve a {type(problem).__name__}. Pass a problem: cm.ldml(pairs)."
+        )
     if not isinstance(solver, str):
         raise InputError(f"solver is {solver!r}. Pass a name, such as 'auto' or 'clarabel'.")
     tol = as_amount(tol, "tol", positive=True)
@@ -120,6 +122,11 @@ def _starting_point(problem: Problem, warm_start: Any) -> Point | None:
 def _solve_convex(
     problem: Problem, solver: str, tol: float, monitor: Monitor, start: Point | None
 ) -> Fit:
+    if flaw := problem.loss._flaw():
+        raise InputError(
+            f"The loss {type(problem.loss).__name__} cannot be certified: {flaw}. "
+            "A loss is convex, and falls to 0 as the margin grows."
+        )
     with parallel():
         referee, solver = pursue(problem, solver, tol, monitor, start)
         point, certificate = referee.close()

@@ -4,7 +4,7 @@ The matrix is held as a factor, X = T T', chosen so that in the coordinates z @ 
 is the identity and its dual is diagonal. Rounding then stays relative, however near X is to singular.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -70,13 +70,25 @@ class Interior:
             reach(min(lowest[1], (move.sigma / self.sigma).min(initial=0))),
         )
 
-    def gap(self, least: float, move: Move | None = None, primal: float = 0, dual: float = 0) -> float:
+    def gap(
+        self, least: float, move: Move | None = None, primal: float = 0, dual: float = 0
+    ) -> float:
         """The complementarity, beyond what a log-det penalty asks for, here or after a step."""
         if move is None:
             return max(self.s.sum() - least * len(self.s), 0) + self.tau @ self.sigma
         S = np.diag(self.s) + dual * move.S
         matrix = np.trace(S) + primal * np.vdot(move.X, S) - least * len(S)
         return max(matrix, 0) + (self.tau + primal * move.tau) @ (self.sigma + dual * move.sigma)
+
+    def gap_with(self, G: Array, h: Array, barrier: float) -> tuple[float, bool]:
+        """The gap if the gradients themselves are the duals, and whether they are feasible."""
+        g = np.linalg.eigvalsh(G)
+        matrix = g - barrier - barrier * np.log(g / barrier) if barrier and g[0] > 0 else np.abs(g)
+        return float(matrix.sum() + np.abs(h) @ self.tau), bool(g[0] > 0 and (h >= 0).all())
+
+    def raised(self, mu: float) -> "Interior":
+        """The same primal point, with the duals moved mu up the central path."""
+        return replace(self, s=self.s + mu, sigma=self.sigma + mu * self.tau_weight / self.tau)
 
     def stepped(self, frame: Frame, move: Move, primal: float, dual: float) -> "Interior":
         """The point after a step, in its own coordinates."""

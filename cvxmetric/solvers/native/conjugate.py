@@ -8,6 +8,7 @@ diagonal, and their sum is the preconditioner.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +17,25 @@ from cvxmetric.evidence.block import Block
 from cvxmetric.evidence.blocks import Blocks
 from cvxmetric.solvers.native.systems import Hessian
 
+# The projected differences are held between products if they have no more numbers than this.
+_HELD_NUMBERS = 2**25
+
+
+class Accuracy(NamedTuple):
+    """A solve may stop when its residual is small enough by either measure.
+
+    `relative` is a share of the right side. `dual` is a size in the barrier's own norm, in which
+    the dual matrix diag(s) has size sqrt(sum(s)).
+    """
+
+    relative: float = 0.0
+    dual: float = 0.0
+
 
 class Iterative:
     """Solves for one right side after another, each from the last solution."""
 
-    def __init__(self, hessian: Hessian, keep: bool, interrupted: Callable[[], bool]) -> None:
+    def __init__(self, hessian: Hessian, interrupted: Callable[[], bool]) -> None:
         at, rows = hessian.at, hessian.rows
         self._interrupted, self._n_thresholds = interrupted, len(at.tau)
         A, own, mass = rows.map(partial(_scatter, len(at.tau))).sum()
@@ -37,24 +52,29 @@ class Iterative:
         self._barrier, self._own = np.outer(b, b), own + at.sigma / at.tau
         self._unit = float(mass) or 1.0
         self._rows = rows.map(partial(_single, self._basis, self._unit))
-        if keep:
+        if hessian.n_rows * len(A) <= _HELD_NUMBERS:
             self._rows = self._rows.keep()
         self._diagonal = np.outer(a * b, a * b) + np.outer(k * b, k * b) + self._barrier
         self._solution, self._image = np.zeros_like(A), np.zeros_like(A)
         self._sums = np.zeros(len(at.tau))
-        self.products = 0
 
-    def solve(self, R: Array, r_tau: Array, accuracy: float, most: int) -> tuple[Array, Array, bool]:
-        """The move, and whether the residual fell by `accuracy` within `most` products."""
+    def solve(
+        self, R: Array, r_tau: Array, accuracy: Accuracy, most: int
+    ) -> tuple[Array, Array, bool]:
+        """The move, and whether it reached the accuracy within `most` products."""
         right = self._basis.T @ R @ self._basis
         if self._n_thresholds:
             right += self._unit * self._rows.map(partial(_push, r_tau / self._own)).sum()
         residual = right - self._image
         direction = residual / self._diagonal
         size = np.vdot(residual, direction)
-        goal = accuracy**2 * np.vdot(right, right / self._diagonal)
+        goal = accuracy.relative**2 * np.vdot(right, right / self._diagonal)
+
+        def reached() -> bool:
+            return size <= goal or np.vdot(residual, residual / self._barrier) <= accuracy.dual**2
+
         for _ in range(most):
-            if size <= goal or self._interrupted():
+            if reached() or self._interrupted():
                 break
             image, sums = self._product(direction)
             if (curvature := np.vdot(direction, image)) <= 0:
@@ -68,11 +88,10 @@ class Iterative:
             size, previous = np.vdot(residual, preconditioned), size
             direction = preconditioned + size / previous * direction
         dX = self._basis @ self._solution @ self._basis.T
-        return (dX + dX.T) / 2, (r_tau + self._sums) / self._own, bool(size <= goal)
+        return (dX + dX.T) / 2, (r_tau + self._sums) / self._own, bool(reached())
 
     def _product(self, V: Array) -> tuple[Array, Array]:
         """The Hessian times V with the thresholds eliminated, and V's pull on the thresholds."""
-        self.products += 1
         norm = np.abs(V).max()
         changes: Blocks = self._rows.map(partial(_change, (V / norm).astype(np.float32)))
         sums = np.zeros(0)

@@ -5,8 +5,8 @@ complementary to the comparison's weight w, and the shortfall to what is left of
 Without a cap there is no shortfall: the margin must reach the kink.
 """
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,24 @@ from cvxmetric.evidence.block import Block
 from cvxmetric.evidence.blocks import Blocks, even_cuts
 from cvxmetric.model.margin import margins
 from cvxmetric.solvers.native.cone import Interior, Move, reach
+from cvxmetric.solvers.native.conjugate import Accuracy
 from cvxmetric.solvers.native.equations import Equations
-from cvxmetric.solvers.native.systems import Hessian
+from cvxmetric.solvers.native.systems import ByRows, Hessian
 from cvxmetric.solvers.native.task import Task
 
-_MOST_STEPS = 100
+_MOST_STEPS = 60
+# A list is solved to this share of the goal, to leave room for what the list leaves out.
+_AIM = 0.2
 # The surplus rises with the margin and the shortfall falls.
 _SIDES = np.array([[1.0], [-1.0]])
+
+
+class Start(NamedTuple):
+    """A guess X = turn @ turn.T and tau, and its relative error, up to 1."""
+
+    turn: Array
+    tau: Array
+    error: float
 
 
 @dataclass(frozen=True)
@@ -35,38 +46,56 @@ class Iterate:
     feasible: bool
 
 
-def iterates(task: Task, rows: Block, interrupted: Callable[[], bool]) -> Iterator[Iterate]:
-    """Yield each iterate, until the caller is content or the equations break down."""
-    path = _Path(replace(task, n_rows=len(rows)), rows, interrupted)
+def solve(task: Task, rows: Block, start: Start) -> Iterate:
+    """The first iterate that meets the task's goal on these comparisons, or else the best."""
+    path = _Path(task, rows, start)
+    best = iterate = path.iterate()
     for _ in range(_MOST_STEPS):
-        yield path.iterate()
+        goal = _AIM * task.goal(iterate.value)
+        if iterate.gap <= goal and (iterate.feasible or not path.capped):
+            return iterate
+        if task.interrupted() or not iterate.gap < 1e6 * best.gap:
+            break
         try:
-            path.step()
+            path.step(goal / 4)
         except np.linalg.LinAlgError:
-            return
+            break
+        iterate = path.iterate()
+        best = iterate if iterate.gap < best.gap else best
+    return best
 
 
 class _Path:
-    def __init__(self, task: Task, rows: Block, interrupted: Callable[[], bool]) -> None:
+    def __init__(self, task: Task, rows: Block, start: Start) -> None:
         assert task.loss.kink is not None
         self.task, self.rows, self.kink = task, rows, task.loss.kink
-        self.equations = Equations(task, interrupted)
+        self.equations: Equations | None = None
         self.capped = bool(np.isfinite(task.loss.cap))
         self.sides = _SIDES[: 1 + self.capped]
-        r, q = task.frame.size, rows.project(task.frame.basis).lengths()
-        scale = SC * self.kink / (float(q.mean()) or 1.0)
-        tau = np.full(len(task.h), SC * self.kink)
-        self._arrive(Interior(np.eye(r) * np.sqrt(scale), np.ones(r), tau, tau))
-        self.slacks = np.maximum(self.sides * self.excess, 0) + self.kink
+        X, r = start.turn @ start.turn.T, task.frame.size
+        turn = np.linalg.cholesky(X + np.eye(r) * start.error * np.trace(X) / r)
+        tau = start.tau + start.error
+        self._arrive(Interior(turn, np.ones(r), tau, tau))
+        self._centre(start.error)
+
+    def _centre(self, error: float) -> None:
+        """Choose duals that are centred, with a gap of about this share of the objective."""
+        n, r = len(self.rows), self.task.frame.size
         if self.capped:
-            self.duals = np.tile(task.loss.cap * rows.share / 2, (2, 1))
+            caps = self.task.loss.cap * self.rows.share
+            mu = error * (abs(self.penalty) + caps @ np.maximum(-self.excess, 0) + caps.min()) / n
+            # The slacks differ by the excess, and mu / surplus + mu / shortfall is the cap.
+            size = np.abs(self.excess)
+            smaller = mu / caps * (1 + 2 * mu / (np.hypot(caps * size, 2 * mu) + caps * size))
+            self.slacks = smaller + np.maximum(self.sides * self.excess, 0)
         else:
-            self.duals = np.trace(self.slope) / (len(rows) * self.slacks)
-        G = self.slope + self.local.adjoint(-rows.signs * self.duals[0])
-        mu = max(np.linalg.norm(G, 2), np.trace(self.slope) / r, task.barrier, (self.slacks * self.duals).mean())
-        self.at = replace(self.at, s=np.full(r, mu), sigma=mu * self.at.tau_weight / tau)
-        # Many comparisons together count in the barrier for little more than the matrix.
-        self.row_weight = min(1.0, RW * r / self.slacks.size)
+            self.slacks = np.maximum(self.excess, 0)[None] + self.kink * error
+            mu = self.penalty / (1 / self.slacks).sum()
+        self.duals = mu / self.slacks
+        self.G, self.h = self._gradient(self.duals[0])
+        mu = max(mu, float(np.linalg.norm(self.G)) / np.sqrt(r), self.task.barrier)
+        sigma = np.maximum(mu * self.at.tau_weight / self.at.tau, self.h)
+        self.at = replace(self.at, s=np.full(r, mu), sigma=sigma)
 
     def _arrive(self, at: Interior) -> None:
         self.at, self.local = at, self.rows.project(self.task.frame.basis @ at.turn)
@@ -80,55 +109,67 @@ class _Path:
         return G, self.task.h - self.local.group_sums(slopes, len(self.at.tau))
 
     def iterate(self) -> Iterate:
-        w, (G, h) = self.duals[0], self._gradient(self.duals[0])
-        g, shortfall = np.linalg.eigvalsh(G), np.maximum(-self.excess, 0)
-        price = self.duals.sum(axis=0) @ shortfall if self.capped else self.penalty * shortfall.max()
-        barrier = self.task.barrier
-        matrix = g - barrier - barrier * np.log(g / barrier) if barrier and g[0] > 0 else np.abs(g)
-        gap = abs(price + w @ self.excess) + matrix.sum() + np.abs(h) @ self.at.tau
-        return Iterate(self.at, w, self.penalty + price, gap, bool(g[0] > 0 and (h >= 0).all()))
+        """Where the path is now."""
+        w, shortfall = self.duals[0], np.maximum(-self.excess, 0)
+        # Without a cap, a shortfall is made good by scaling X up.
+        price = (
+            self.duals.sum(axis=0) @ shortfall if self.capped else self.penalty * shortfall.max()
+        )
+        gap, feasible = self.at.gap_with(self.G, self.h, self.task.barrier)
+        return Iterate(
+            self.at, w, self.penalty + price, gap + abs(price + w @ self.excess), feasible
+        )
 
-    def step(self) -> None:
+    def step(self, least_gap: float) -> None:
+        """Predict how far a step towards gap 0 would get, then aim accordingly."""
         at, least = self.at, self.task.barrier
-        self.curvature = 1 / (self.slacks / self.duals).sum(axis=0)
-        curved = replace(self.local, share=self.curvature)
+        curved = replace(self.local, share=1 / (self.slacks / self.duals).sum(axis=0))
         cuts = even_cuts(len(curved), max(-(-len(curved) // 2), 1024))
         pieces = Blocks.of(curved.take(slice(*cut)) for cut in cuts)
-        self.equations.at(Hessian(pieces, at, self.K, self.task.frame.diagonal))
+        hessian = Hessian(pieces, len(curved), at, self.K, self.task.frame.diagonal)
+        self.equations = Equations(self.task, hessian, self.equations)
 
-        trial, d_slacks, d_duals = self._towards(at.aim(0, least), np.zeros_like(self.slacks))
+        trial, d_slacks, d_duals = self._towards(at.aim(0, least), 0 * self.slacks, curved.share)
         primal, dual = self._steps(trial, d_slacks, d_duals, 1.0)
         gap = at.gap(least) + np.vdot(self.slacks, self.duals)
         after = np.vdot(self.slacks + primal * d_slacks, self.duals + dual * d_duals)
         shrink = min((at.gap(least, trial, primal, dual) + after) / gap, 1.0)
-        mu = shrink**EXPO * gap / (at.degree + self.row_weight * self.slacks.size)
+        mu = max(shrink**2 * gap, least_gap) / (at.degree + self.slacks.size)
 
-        products = mu * self.row_weight - d_slacks * d_duals * COR(primal,dual)
-        trial = trial._replace(X=trial.X*COR(primal,dual), tau=trial.tau*COR(primal,dual))
-        move, d_slacks, d_duals = self._towards(at.aim(mu, least, trial), products)
+        products = mu - d_slacks * d_duals
+        move, d_slacks, d_duals = self._towards(at.aim(mu, least, trial), products, curved.share)
         primal, dual = self._steps(move, d_slacks, d_duals, 0.9 + 0.09 * min(primal, dual))
         self.slacks, self.duals = self.slacks + primal * d_slacks, self.duals + dual * d_duals
         self._arrive(at.stepped(self.task.frame, move, primal, dual))
+        self.G, self.h = self._gradient(self.duals[0])
 
-    def _towards(self, aim: tuple[Array, Array], products: Array) -> tuple[Move, Array, Array]:
+    def _towards(
+        self, aim: tuple[Array, Array], products: Array, curvature: Array
+    ) -> tuple[Move, Array, Array]:
         """The Newton move towards slacks * duals = products."""
+        equations, at = self.equations, self.at
+        assert equations is not None
         wanted = (self.sides * products / self.duals).sum(axis=0) - self.excess
-        G, h = self._gradient(self.duals[0] + self.curvature * wanted)
-        dX, dtau = self.equations.solve(aim[0] - G, aim[1] - h, KACC)
-        change = margins(self.local.forward(dX) - self.local.spread_out(dtau), self.rows.signs)
-        d_duals = self.sides * (self.curvature * (wanted - change))
+        if not equations.iterative and isinstance(equations.factored, ByRows):
+            R = self.task.frame.restrict(aim[0] - self.G)
+            dX, dtau, d_weights = equations.factored.with_weights(R, aim[1] - self.h, wanted)
+        else:
+            G, h = self._gradient(self.duals[0] + curvature * wanted)
+            # What an inexact solve leaves over is dual infeasibility, so it must shrink with that.
+            residual = self.G - np.diag(at.s)
+            size = max(at.s.sum(), np.vdot(residual, residual / at.stiffness))
+            dX, dtau = equations.solve(aim[0] - G, aim[1] - h, Accuracy(dual=0.1 * np.sqrt(size)))
+            change = margins(self.local.forward(dX) - self.local.spread_out(dtau), self.rows.signs)
+            d_weights = curvature * (wanted - change)
+        d_duals = self.sides * d_weights
         d_slacks = (products - self.slacks * d_duals) / self.duals - self.slacks
-        return self.at.move(aim, dX, dtau), d_slacks, d_duals
+        return at.move(aim, dX, dtau), d_slacks, d_duals
 
-    def _steps(self, move: Move, d_slacks: Array, d_duals: Array, share: float) -> tuple[float, float]:
+    def _steps(
+        self, move: Move, d_slacks: Array, d_duals: Array, share: float
+    ) -> tuple[float, float]:
         """Primal and dual step lengths that go this share of the way to the boundary."""
         primal, dual = self.at.room(move)
         primal = min(1.0, share * min(primal, reach((d_slacks / self.slacks).min())))
         dual = min(1.0, share * min(dual, reach((d_duals / self.duals).min())))
         return (primal, dual) if self.K is None else (min(primal, dual),) * 2
-
-SC=2.0
-RW=1e9
-EXPO=2
-KACC=1e-3
-COR=lambda p,d: 1.0

@@ -1,6 +1,6 @@
 """Solve a task whose loss is smooth: find a good start, then run Newton's method."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -18,48 +18,48 @@ _ROWS_PER_UNKNOWN = 25
 _LARGEST_SAMPLE_NUMBERS = 2**20
 
 
-def candidates(
-    task: Task, goal: Callable[[float], float], interrupted: Callable[[], bool], start: Point | None
-) -> Iterator[Candidate]:
+def candidates(task: Task, start: Point | None) -> Iterator[Candidate]:
     """Yield each iterate; its weights are the loss's slopes."""
-    at = _start(task, goal, interrupted) if start is None else _near(task, start)
-    for state in newton.descend(task, at, goal, interrupted):
+    for state in newton.descend(task, starting_point(task, start)):
         gap, feasible = state.gap(task.barrier)
         # Where the dual has no interior, feasibility holds only to rounding: let the check decide.
-        ready = gap <= goal(state.value) * (0.8 if feasible else 0.3)
+        ready = gap <= task.goal(state.value) * (0.8 if feasible else 0.1)
         point = task.point(state.at.turn, state.at.tau)
         candidate = Candidate(point, state.value, gap, ready, all_right=state.all_right)
         if task.loss.degree is not None:
-            candidate = candidate.within_budget(state.value - state.loss, state.loss, task.loss.degree)
+            spent = state.value - state.loss
+            candidate = candidate.within_budget(spent, state.loss, task.loss.degree)
         yield candidate
 
 
-def _start(task: Task, goal: Callable[[float], float], interrupted: Callable[[], bool]) -> Interior:
-    """The solution on a sample, to about its sampling error; failing that, a multiple of I."""
+def starting_point(task: Task, start: Point | None = None) -> Interior:
+    """Near an earlier answer; or the optimum of a sample; or else a multiple of I."""
+    if start is not None:
+        return _near(task, start)
     numbers = task.arms * task.frame.basis.shape[0]
     size = min(task.n_rows // _THINNING, _LARGEST_SAMPLE_NUMBERS // numbers)
     unknowns = task.n_unknowns + len(task.h)
     if size < max(_ROWS_PER_UNKNOWN * unknowns, 1000):
         return _scaled_identity(task)
-    sample = task.sampled(size)
-
-    def rough(value: float) -> float:
-        return max(goal(value), SAMP * abs(value) * unknowns / size)
-
-    for state in newton.descend(sample, _start(sample, goal, interrupted), rough, interrupted):
-        if state.gap(task.barrier)[0] <= rough(state.value):
-            return state.at
-        if interrupted() or (state.all_right and task.loss.never_flat):
+    # There is no use in solving a sample beyond its sampling error.
+    sample = task.sampled(size).loosened(unknowns / size)
+    for state in newton.descend(sample, starting_point(sample)):
+        if state.all_right or task.interrupted():
             break
+        if state.gap(task.barrier)[0] <= max(
+            sample.goal(state.value), abs(state.value) * unknowns / (state.n_curved + 1)
+        ):
+            return state.at
     return _scaled_identity(sample)
 
-SAMP=1.0
 
 def _scaled_identity(task: Task) -> Interior:
     """The best of the multiples of I by powers of 4."""
 
     def visit(power: int) -> newton.State:
-        return _unit_duals(task, np.eye(task.frame.size) * 2.0**power, np.full(len(task.h), 4.0**power))
+        return _unit_duals(
+            task, np.eye(task.frame.size) * 2.0**power, np.full(len(task.h), 4.0**power)
+        )
 
     best = visit(0)
     if task.barrier or task.loss.degree:

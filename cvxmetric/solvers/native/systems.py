@@ -8,6 +8,7 @@ The blocks here hold the loss's curvature as their shares, and its direction as 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import linalg, sparse
@@ -25,6 +26,7 @@ class Hessian:
     """The three parts of the Hessian at a point."""
 
     rows: Blocks
+    n_rows: int
     at: Interior
     K: Array | None
     diagonal: bool
@@ -54,28 +56,47 @@ def by_unknowns(hessian: Hessian) -> Solve:
     return solve
 
 
-def by_rows(hessian: Hessian) -> Solve:
+class ByRows:
     """Factor the comparisons' kernel, by Woodbury's identity: for few of them, and no ridge."""
-    at, rows = hessian.at, concatenate(hessian.rows.collect())
-    weights, give = rows.signs * np.sqrt(rows.share), at.tau / at.sigma
-    z = rows.z * at.s[:, None] ** -0.25
-    kernel = np.eye(len(rows))
-    for arm, first in zip(z, weights, strict=True):
-        for other, second in zip(z, weights, strict=True):
-            term = (arm**2).T @ other**2 if hessian.diagonal else np.square(arm.T @ other)
-            kernel += first[:, None] * term * second
-    if len(give):
-        together = 1.0 if rows.groups is None else rows.groups[:, None] == rows.groups
-        kernel += np.outer(weights[0] * rows.spread_out(give), weights[0]) * together
-    inverse = _factor(kernel)
 
-    def solve(R: Array, r_tau: Array) -> tuple[Array, Array]:
-        free = rows.forward(R / at.stiffness) - rows.spread_out(r_tau * give)
-        pushed = weights * inverse((weights * free).sum(axis=0))
-        dX = (R - restrict(rows.adjoint(pushed), hessian.diagonal)) / at.stiffness
-        return dX, (r_tau + rows.group_sums(pushed, len(give))) * give
+    def __init__(self, hessian: Hessian) -> None:
+        at, rows = hessian.at, concatenate(hessian.rows.collect())
+        self._hessian, self._rows, self._give = hessian, rows, at.tau / at.sigma
+        weights, z = rows.signs * np.sqrt(rows.share), rows.z * at.s[:, None] ** -0.25
+        # Weights go inside the square, as roots, and their signs are put back afterwards.
+        z, signs = z * np.sqrt(np.abs(weights))[:, None, :], np.sign(weights)
+        kernel = np.eye(len(rows))
+        for a, b in combinations_with_replacement(range(len(z)), 2):
+            term = (z[a] ** 2).T @ z[b] ** 2 if hessian.diagonal else z[a].T @ z[b]
+            if not hessian.diagonal:
+                term *= term
+            if (signs[a] != signs[b, 0]).any() or (signs[b] != signs[b, 0]).any():
+                term *= signs[a][:, None]
+                term *= signs[b]
+            kernel += term
+            if a != b:
+                kernel += term.T
+        if len(self._give):
+            together = 1.0 if rows.groups is None else rows.groups[:, None] == rows.groups
+            kernel += np.outer(weights[0] * rows.spread_out(self._give), weights[0]) * together
+        self._inverse = _factor(kernel)
 
-    return solve
+    def __call__(self, R: Array, r_tau: Array) -> tuple[Array, Array]:
+        return self.with_weights(R, r_tau, 0.0)[:2]
+
+    def with_weights(
+        self, R: Array, r_tau: Array, wanted: Array | float
+    ) -> tuple[Array, Array, Array]:
+        """Also the change in the weights, which is share * (wanted - the change in the margins).
+
+        Solving for it directly keeps the digits that forming it from the move would lose.
+        """
+        rows, stiffness, root = self._rows, self._hessian.at.stiffness, np.sqrt(self._rows.share)
+        free = rows.forward(R / stiffness) - rows.spread_out(r_tau * self._give)
+        change = root * self._inverse(root * (wanted - (rows.signs * free).sum(axis=0)))
+        pushed = rows.signs * change
+        dX = (R + restrict(rows.adjoint(pushed), self._hessian.diagonal)) / stiffness
+        return dX, (r_tau - rows.group_sums(pushed, len(self._give))) * self._give, change
 
 
 def restrict(G: Array, diagonal: bool) -> Array:
@@ -99,7 +120,9 @@ def _gram(diagonal: bool, n_thresholds: int, block: Block) -> tuple[Array, Array
         H += f @ f.T
         if block.groups is not None:
             places = (block.groups[start:stop], np.arange(stop - start))
-            members = sparse.csr_array((weights[0, start:stop], places), (n_thresholds, stop - start))
+            members = sparse.csr_array(
+                (weights[0, start:stop], places), (n_thresholds, stop - start)
+            )
             cross += members @ f.T
         elif n_thresholds:
             cross += f @ weights[0, start:stop]

@@ -1,5 +1,6 @@
 """A problem as the native solvers see it: blocks, a loss, and a few small matrices."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -23,7 +24,8 @@ class Task:
     """Minimise the loss + <P, X> + ||K^(1/2) X K^(1/2)||^2 / 2 - barrier log det X + h'tau + constant.
 
     X is in the coordinates of `frame`. A budget <B, X> <= 1 appears as the penalty P = B: the loss
-    is homogeneous, so the two problems have the same solution up to scale.
+    is homogeneous, so the two problems have the same solution up to scale. `goal` gives the gap that
+    is small enough at an objective value.
     """
 
     blocks: Blocks
@@ -36,9 +38,13 @@ class Task:
     barrier: float
     h: Array
     constant: float
+    goal: Callable[[float], float]
+    interrupted: Callable[[], bool]
 
     @staticmethod
-    def of(problem: Problem, added: Affine | None = None) -> "Task":
+    def of(
+        problem: Problem, tol: float, interrupted: Callable[[], bool], added: Affine | None
+    ) -> "Task":
         """The task of a problem, with an affine function added to its objective."""
         frame, curved, evidence = starting_frame(problem), problem._curved, problem.evidence
         identity = np.eye(frame.size)
@@ -59,7 +65,7 @@ class Task:
         constant += added.constant
         return Task(
             blocks, len(evidence), evidence._arms, problem.loss, frame, P, K, barrier,
-            added.thresholds, constant,
+            added.thresholds, constant, partial(problem._allowance, tol=tol), interrupted,
         )  # fmt: skip
 
     @property
@@ -83,14 +89,19 @@ class Task:
             value -= 2 * self.barrier * np.linalg.slogdet(turn)[1]
         return float(value), G, K
 
-    def on(self, rows: Block) -> "Task":
-        """The same task on other comparisons, which are in hand."""
-        cuts = row_cuts(len(rows), rows.z.shape[1])
-        return replace(self, blocks=Blocks.of(rows.take(np.arange(*cut)) for cut in cuts), n_rows=len(rows))
+    def loosened(self, share: float) -> "Task":
+        """The task with a goal of at least this share of the objective."""
+        return replace(self, goal=lambda value: max(self.goal(value), share * abs(value)))
 
     def sampled(self, size: int) -> "Task":
         """The task on a random sample of about this many comparisons, weighted to stand for all."""
-        return self.on(concatenate(self.blocks.map(partial(_sample, size / self.n_rows)).collect()))
+        rows = concatenate(self.blocks.map(partial(_sample, size / self.n_rows)).collect())
+        return replace(self, blocks=in_blocks(rows), n_rows=len(rows))
+
+
+def in_blocks(rows: Block) -> Blocks:
+    """Comparisons that are in hand, cut into blocks again."""
+    return Blocks.of(rows.take(slice(*cut)) for cut in row_cuts(len(rows), rows.z.shape[1]))
 
 
 def _sample(rate: float, block: Block) -> Block:

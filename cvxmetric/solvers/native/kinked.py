@@ -1,0 +1,167 @@
+"""Minimise a hinge-like loss over very many comparisons, in bounded memory.
+
+First the kink is rounded off over ever narrower bands, and Newton's method follows the optimum.
+Then the comparisons nearest the kink are solved for exactly, with the others held on their sides.
+Any that change side join the list. Each round's weights prove a bound for all comparisons.
+"""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from cvxmetric._arrays import Array
+from cvxmetric.evidence.block import Block
+from cvxmetric.model.check import scores
+from cvxmetric.model.margin import MarginLoss, margins
+from cvxmetric.model.problem import Point
+from cvxmetric.solvers.candidate import Candidate, slope_weights
+from cvxmetric.solvers.native import newton, predictor, smooth
+from cvxmetric.solvers.native.shortlist import Shortlist, overwrite
+from cvxmetric.solvers.native.task import Task
+
+_MOST_ROUNDS = 30
+# A list this short is solved about as fast as any.
+_SHORT_LIST = 600
+
+
+@dataclass(frozen=True)
+class _Rounded(MarginLoss):
+    """height * max(centre - m, 0), with a parabola across a band of this width."""
+
+    centre: float
+    height: float
+    width: float
+
+    @property
+    def flat_from(self) -> float:
+        return self.centre + self.width / 2
+
+    def value(self, m: Array) -> Array:
+        inside = (self.flat_from - m).clip(0, self.width)
+        return self.height * inside * (self.flat_from - m - inside / 2) / self.width
+
+    def derivative(self, m: Array) -> Array:
+        return -self.height * ((self.flat_from - m) / self.width).clip(0, 1)
+
+    def curvature(self, m: Array) -> Array:
+        return (np.abs(m - self.centre) < self.width / 2) * (self.height / self.width)
+
+
+def candidates(task: Task, start: Point | None) -> Iterator[Candidate]:
+    """Yield each step of the approach, then each exact round."""
+    guess, size = predictor.Start(np.eye(task.frame.size), np.ones(len(task.h)), 1.0), task.n_rows
+    if size > _SHORT_LIST:
+        guess, in_band = yield from _approach(task, start)
+        size = max(int(2.5 * in_band), _SHORT_LIST)
+    anchor = task.point(guess.turn, guess.tau)
+    held = partial(_held_weights, task.loss.kink, task.loss.cap, anchor)
+    survey = partial(_survey, task.loss.kink, task.loss.cap, task.frame.basis, anchor, size)
+    *everything, listed = task.blocks.map(survey).sum()
+    for _ in range(_MOST_ROUNDS):
+        # The affine function that the held comparisons add up to.
+        inside = _affine(
+            task.loss.kink, task.frame.basis, len(task.h), listed.rows, held(listed.rows)
+        )
+        constant, G, h = (whole - part for whole, part in zip(everything, inside, strict=True))
+        P = task.P + task.frame.restrict(G)
+        reduced = replace(task, constant=task.constant + constant, P=P, h=task.h + h)
+        solved = predictor.solve(reduced, listed.rows, guess)
+        point = task.point(solved.at.turn, solved.at.tau)
+        audit = partial(_audit, task.loss.kink, task.loss.cap, held, listed.positions, point, size)
+        missed, crossed = task.blocks.map(audit).sum()
+        weights = (solved.weights / listed.rows.share).clip(0, task.loss.cap)
+        value, gap = solved.value + missed, solved.gap + missed
+        weigh = partial(_all_weights, held, listed.positions, weights)
+        yield Candidate(point, value, gap, gap <= task.goal(value) / 2, weigh)
+        if not missed:
+            return
+        listed = listed.extended(crossed)
+        if gap < guess.error * abs(value):
+            guess = guess._replace(turn=solved.at.turn, tau=solved.at.tau)
+
+
+def _approach(
+    task: Task, start: Point | None
+) -> Generator[Candidate, None, tuple[predictor.Start, int]]:
+    """Narrow the band until few comparisons are in it, or narrowing no longer thins it."""
+    assert task.loss.kink is not None
+    width, at, before = 2 * task.loss.kink, None, np.inf
+    while True:
+        loss = _Rounded(task.loss.kink, task.loss.cap, width)
+        stage = replace(task, loss=loss).loosened(min(width / task.loss.kink, 1) ** 2 / 5)
+        for state in newton.descend(stage, at or smooth.starting_point(stage, start)):
+            gap, feasible = state.gap(task.barrier)
+            bias = state.curvature * width**2 / 8  # the most that rounding can cost
+            point, ready = (
+                task.point(state.at.turn, state.at.tau),
+                gap + bias <= task.goal(state.value),
+            )
+            yield Candidate(
+                point, state.value, gap + bias, ready, partial(slope_weights, loss, point)
+            )
+            few = (
+                state.n_curved <= max(_SHORT_LIST / 3, 1.5 * task.n_unknowns)
+                or state.n_curved > before / 2
+            )
+            last = (few and width <= 0.2 * task.loss.kink) or width < 1e-6
+            if gap <= stage.goal(state.value) and (feasible or not last):
+                break
+        if last:
+            error = min(3 * (gap + bias) / (abs(state.value) or 1.0), 1.0)
+            return predictor.Start(state.at.turn, state.at.tau, max(error, 1e-6)), state.n_curved
+        width, at, before = width / 4, state.at, state.n_curved
+
+
+def _shortfall(kink: float, point: Point, block: Block) -> Array:
+    return kink - margins(scores(block, point), block.signs)
+
+
+def _held_weights(kink: float, cap: float, anchor: Point, block: Block) -> Array:
+    return cap * ((_shortfall(kink, anchor, block) > 0) & (block.share > 0))
+
+
+def _all_weights(held: partial[Array], positions: Array, weights: Array, block: Block) -> Array:
+    return overwrite(positions, weights, block, held(block))
+
+
+def _survey(
+    kink: float, cap: float, basis: Array, anchor: Point, size: int, block: Block
+) -> tuple[float, Array, Array, Shortlist]:
+    """The affine function that holds every comparison on its side, and those nearest the kink."""
+    shortfall = _shortfall(kink, anchor, block)
+    affine = _affine(kink, basis, len(anchor.thresholds), block, cap * (shortfall > 0))
+    return *affine, Shortlist.of(
+        block, np.abs(shortfall), size, np.inf if len(block) < size else kink
+    )
+
+
+def _affine(
+    kink: float, basis: Array, n_thresholds: int, block: Block, a: Array
+) -> tuple[float, Array, Array]:
+    block, a = block.thinned(a)
+    weights = block.share * a
+    slopes = -block.signs * weights
+    return (
+        kink * weights.sum(),
+        block.project(basis).adjoint(slopes),
+        -block.group_sums(slopes, n_thresholds),
+    )
+
+
+def _audit(
+    kink: float,
+    cap: float,
+    held: partial[Array],
+    positions: Array,
+    point: Point,
+    size: int,
+    block: Block,
+) -> tuple[float, Shortlist]:
+    """The loss that holding comparisons on their sides has missed, and those that crossed most."""
+    crossing = _shortfall(kink, point, block) * np.where(held(block) > 0, -1, 1)
+    crossing = overwrite(positions, np.full(len(positions), -np.inf), block, crossing)
+    return cap * block.share @ np.maximum(crossing, 0), Shortlist.of(
+        block, -crossing, size // 2, kink
+    )

@@ -1,0 +1,57 @@
+"""The few comparisons that matter, picked out in one sweep and in bounded memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvxmetric._arrays import Array
+from cvxmetric.evidence.block import Block, concatenate
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """The comparisons with the smallest keys. Adding two lists keeps the best `size` of both."""
+
+    size: int
+    keys: Array
+    positions: Array
+    rows: Block
+
+    @staticmethod
+    def of(block: Block, keys: Array, size: int, below: float = np.inf) -> "Shortlist":
+        """The best of a block, among the comparisons that count and have a key below a limit."""
+        best = np.flatnonzero((keys < below) & (block.share > 0))
+        best = best[_smallest(keys[best], size)]
+        return Shortlist(size, keys[best], block.start + best, block.take(best))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def take(self, entries: Array) -> "Shortlist":
+        """Some of the entries."""
+        rows = self.rows.take(entries)
+        return Shortlist(self.size, self.keys[entries], self.positions[entries], rows)
+
+    def extended(self, other: "Shortlist") -> "Shortlist":
+        """All of this list, and all of the other that is new."""
+        return self._with(other.take(~np.isin(other.positions, self.positions)))
+
+    def __add__(self, other: "Shortlist") -> "Shortlist":
+        both = self._with(other)
+        return both if len(both) <= self.size else both.take(_smallest(both.keys, self.size))
+
+    def _with(self, other: "Shortlist") -> "Shortlist":
+        keys, positions = np.r_[self.keys, other.keys], np.r_[self.positions, other.positions]
+        return Shortlist(self.size, keys, positions, concatenate([self.rows, other.rows]))
+
+
+def overwrite(positions: Array, values: Array, block: Block, others: Array | None = None) -> Array:
+    """A vector for the block: `values` at the listed positions, and `others`, or 0, elsewhere."""
+    vector = np.zeros(len(block)) if others is None else others
+    inside = (block.start <= positions) & (positions < block.start + len(block))
+    vector[positions[inside] - block.start] = values[inside]
+    return vector
+
+
+def _smallest(keys: Array, size: int) -> Array:
+    return np.arange(len(keys)) if len(keys) <= size else np.argpartition(keys, size)[:size]
