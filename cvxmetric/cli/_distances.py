@@ -46,7 +46,10 @@ def _between_rows(items: Items, distance: str) -> np.ndarray:
             D = squareform(pdist(items.X, name))
     except (ValueError, np.linalg.LinAlgError) as error:
         if "Unknown" not in str(error):
-            raise InputError(f"--distance {name} fails on {items.file}: {error}.") from error
+            raise InputError(
+                f"--distance {name} fails on {items.file}: {str(error).rstrip('.')}. Leave out "
+                "constant or copied columns, or choose another distance."
+            ) from error
         raise InputError(
             f"SciPy has no distance {distance!r}.{suggestion(name, _COMMON + _OTHERS)} "
             f"It has {', '.join(_COMMON)} and others."

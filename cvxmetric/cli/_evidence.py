@@ -13,7 +13,7 @@ import pandas as pd
 from cvxmetric._arrays import Array
 from cvxmetric.cli._output import count
 from cvxmetric.cli._reading import given, read_second, read_table
-from cvxmetric.errors import InputError
+from cvxmetric.errors import InputError, warn
 from cvxmetric.evidence.orderings import Quadruplets, Triplets
 from cvxmetric.evidence.pairs import Pairs
 from cvxmetric.io import Comparisons, Items, read_pairs, read_quadruplets, read_triplets
@@ -25,6 +25,9 @@ from cvxmetric.methods.lmnn import lmnn
 from cvxmetric.methods.lsml import lsml
 from cvxmetric.methods.mmc import mmc
 from cvxmetric.methods.ranking import ranking
+
+# So many classes of one row suggest that the column holds no classes.
+_MANY_ALONE = 5
 
 _READERS: dict[str, Callable[..., Comparisons]] = {
     "pairs": read_pairs,
@@ -58,7 +61,7 @@ class Data:
         """Read the main table, and the file of comparisons unless the kind is ``label``."""
         if kind == "label":
             items = read_table(args, args.label)
-            _require_classes(items, args.label)
+            _check_classes(items, args.label)
             return cls(kind, items)
         items, path = read_table(args), getattr(args, kind)
         options = given(args, "label", "similar", "weight", "columns", "missing")
@@ -95,8 +98,8 @@ class Data:
         close = "" if found.similar is None else f" ({found.similar.sum():,} close)"
         return f"{table}, {count(len(found.indices), self.kind[:-1])}{close}"
 
-    def by_line(self, message: str) -> str:
-        """A library message with the files' lines in the place of positions in arrays."""
+    def reword(self, message: str) -> str:
+        """A library message in terms of the files: lines, say, for positions in arrays."""
 
         def rows(found: re.Match[str]) -> str:
             first, second = self.items.lines[self.items.usable][[int(found[1]), int(found[2])]]
@@ -108,6 +111,8 @@ class Data:
             line = self.comparisons.lines[self.comparisons.usable][int(found["position"])]
             return f"the pair on line {line} of {self.file}"
 
+        labels = "--similar names the label of" if self.kind == "pairs" else "--label groups"
+        message = message.replace("`similar` is True for the pairs", f"{labels} the rows")
         message = re.sub(r"^Rows (\d+) and (\d+)", rows, message)
         return re.sub(
             r"(?=pair \d+ \(rows (\d+) and (\d+))pair (?P<position>\d+) \(.*?\)", pair, message
@@ -123,7 +128,7 @@ def _part(whole: Any, chosen: Array, *fields: str) -> Any:
     )
 
 
-def _require_classes(items: Items, column: str) -> None:
+def _check_classes(items: Items, column: str) -> None:
     sizes = pd.Series(items.labels).value_counts()
     where = f"{items.file}: column {column!r}"
     if len(sizes) == 1:
@@ -135,4 +140,9 @@ def _require_classes(items: Items, column: str) -> None:
         raise InputError(
             f"{where} is different in every row, so it holds ids or measurements. Give --label a "
             "column of classes."
+        )
+    if (alone := int((sizes == 1).sum())) >= max(_MANY_ALONE, len(sizes) / 5):
+        warn(
+            f"{where} has {len(sizes):,} values, {alone:,} of them in one row only. Each is taken "
+            "for a class. If they are measurements, put them into a few bins first."
         )

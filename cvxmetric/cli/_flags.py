@@ -29,9 +29,16 @@ _SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
         "itml: the bounds on squared distances",
         {"type": kind.positive, "nargs": 2, "metavar": ("CLOSE", "FAR")},
     ),
-    "n_neighbors": ("lmnn: a row's target neighbours", {"type": kind.whole, "metavar": "K"}),
+    "prior_strength": ("ldml on classes: the prior's worth in rows", {"type": kind.amount}),
+    "n_neighbors": (
+        "lmnn, ldml on classes: a row's neighbours",
+        {"type": kind.whole, "metavar": "K"},
+    ),
     "pull": ("lmnn: the weight of the targets' distances", {"type": kind.positive}),
-    "max_rows": ("lmnn: sample a larger table down to this", {"type": kind.whole, "metavar": "N"}),
+    "max_rows": (
+        "lmnn, ldml on classes: sample down to this",
+        {"type": kind.whole, "metavar": "N"},
+    ),
     "n_components": ("lda, mds: the number of dimensions", {"type": kind.whole, "metavar": "K"}),
     "correction": ("mds: make the distances Euclidean first", one_of("lingoes", "cailliez")),
 }
@@ -50,7 +57,7 @@ def formats(parser: Parser, *others: str) -> None:
     for name, options in _FORMAT.items():
         group.add_argument(f"--{name}", **options)
         for other in others:
-            group.add_argument(f"--{other}-{name}", **dict(options, help=SUPPRESS))
+            group.add_argument(f"--{other}-{name}", **options).help = SUPPRESS
 
 
 def columns(parser: Parser, *, choose: bool = True) -> None:
@@ -126,8 +133,17 @@ def table_out(parser: Parser, text: str = "write the CSV here, not to standard o
     parser.add_argument("--out", type=TableOutput, metavar="FILE", help=text)
 
 
-def report(parser: Parser, *, plot: bool = False) -> None:
+def form(parser: Parser) -> None:
+    """Whether an answer from elsewhere is M or its factor."""
+    text = "what a square matrix is, with M = L'L (default: M)"
+    parser.add_argument("--form", type=str.upper, choices=("M", "L"), help=text)
+
+
+def report(parser: Parser, *, plot: bool = False, proof: bool = False) -> None:
     """The forms of a report."""
+    if proof:
+        text = "save the data, the answer and the dual weights as NPZ, to recheck elsewhere"
+        parser.add_argument("--proof", type=Output, metavar="FILE", help=text)
     if plot:
         parser.add_argument("--plot", type=Output, metavar="FILE", help="draw a .png, .svg or .pdf")
     parser.add_argument("--json", action="store_true", help="print one JSON object, not text")

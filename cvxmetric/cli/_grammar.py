@@ -24,13 +24,15 @@ def build_parser() -> Parser:
     """The whole command line."""
     top = Parser(
         prog="cvxmetric",
-        usage="%(prog)s COMMAND [...]",
+        usage="%(prog)s COMMAND [flags]",
         description="Learn a distance from examples, with a proof that it is the best one.",
         epilog=_examples("fit penguins.csv --label species", "fit --help") + f"\n\n{_EXIT_CODES}",
     )
     top.add_argument("--version", action="version", version=f"cvxmetric {cvxmetric.__version__}")
     command = _command_maker(top)
-    for declare in (_fit, _transform, _neighbors, _predict, _compare, _mds, _certify, _explain):
+    for declare in (_fit, _transform, _neighbors, _predict, _compare, _mds):
+        declare(command)
+    for declare in (_certify, _export_cases, _grade, _explain):
         declare(command)
     return top
 
@@ -40,7 +42,7 @@ Command = Callable[..., Parser]
 
 def _command_maker(parent: Parser) -> Command:
     # argparse sizes the column of names by this word, so it must be as long as the longest.
-    word = "COMMAND [...]"
+    word = "COMMAND [flags]"
     commands = parent.add_subparsers(
         title="commands", metavar=word, prog=parent.prog, required=True
     )
@@ -82,7 +84,7 @@ def _fit(command: Command) -> None:
         help=f"{', '.join(learners)} (default: ldml; for triplets and quadruplets, ranking)",
     )
     add("--out", type=Output, metavar="MODEL", help="save the model here, as JSON")
-    flags.report(parser, plot=True)
+    flags.report(parser, plot=True, proof=True)
     add(
         "--holdout",
         type=kind.share,
@@ -190,7 +192,7 @@ def _mds(command: Command) -> None:
     text = "a square, a triangle, PHYLIP, or rows of two names and a distance"
     parser.add_argument("table", type=Input, metavar="DISTANCES", help=text)
     flags.table_out(parser, "write the coordinates here, as CSV; - is standard output")
-    flags.report(parser, plot=True)
+    flags.report(parser, plot=True, proof=True)
     _distances(parser)
     flags.problem(parser, None, without=tuple(set(SETTINGS) - set(METHODS["mds"].settings)))
     flags.solving(parser)
@@ -212,20 +214,47 @@ def _certify(command: Command) -> None:
     add("--method", **one_of(*METHODS), required=True, metavar="NAME", help=", ".join(METHODS))
     text = "the answer: M, a factor L, directions, coordinates, or a model file"
     add("--matrix", type=Input, required=True, metavar="FILE", help=text)
-    add("--form", type=str.upper, choices=("M", "L"), help="what a square one is (default: M)")
+    flags.form(parser)
     text = "ldml: tau, on the squared distance (default: the best for the matrix)"
     add("--threshold", type=kind.amount, metavar="T", help=text)
-    flags.report(parser)
+    flags.report(parser, proof=True)
     _distances(parser)
     flags.evidence(parser)
     flags.columns(parser)
     flags.problem(
         parser,
         f"There is no penalty unless these say so. To match the defaults of fit:\n{_DEFAULTS}",
-        without=("max_rows",),
+        without=("max_rows", "prior_strength"),
     )
     flags.solving(parser)
     flags.formats(parser, "pairs", "matrix")
+
+
+def _export_cases(command: Command) -> None:
+    parser = command(
+        "export-cases",
+        "METHOD FOLDER",
+        "write test problems for a solver of your own",
+        "export-cases ldml cases",
+    )
+    parser.add_argument("method", **one_of(*METHODS), metavar="METHOD", help=", ".join(METHODS))
+    parser.add_argument("folder", metavar="FOLDER", help="a new or empty folder")
+    flags.seed(parser)
+
+
+def _grade(command: Command) -> None:
+    parser = command(
+        "grade",
+        "CASES ANSWERS",
+        "certify your answers to the exported problems",
+        "grade cases answers --tol 1e-4",
+    )
+    add = parser.add_argument
+    add("cases", metavar="CASES", help="the folder that export-cases wrote")
+    add("answers", metavar="ANSWERS", help="a folder with CASE.csv or CASE.npy for each case")
+    flags.form(parser)
+    flags.tolerance(add)
+    flags.report(parser)
 
 
 def _explain(command: Command) -> None:

@@ -8,7 +8,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from cvxmetric._arrays import Array
 from cvxmetric.cli._evidence import Data
-from cvxmetric.cli._learning import Plan, with_threshold
+from cvxmetric.cli._learning import Plan, calibrated, with_threshold
+from cvxmetric.cli._pairwise import on_pairs
 from cvxmetric.errors import InputError, warn
 from cvxmetric.io import Comparisons
 from cvxmetric.metric import Metric
@@ -46,11 +47,10 @@ def held_out(plan: Plan, data: Data, share: float) -> HeldOut | None:
     if not fit.certificate.proved:
         warn("The separate fit behind the held-out score was not proved optimal.")
     spread = train.items.X.std(axis=0)
-    baselines = [np.eye(len(spread)), np.diag(1 / np.where(spread > 0, spread, 1))]
-    euclidean, standardized = (
-        _accuracy(_calibrated(Metric.from_components(L), train), train, test) for L in baselines
-    )
-    return HeldOut(int(held.sum()), _accuracy(fit.metric, train, test), euclidean, standardized)
+    euclidean = _baseline(np.ones(len(spread)), train)
+    standardized = _baseline(1 / np.where(spread > 0, spread, 1), train)
+    scores = (_accuracy(metric, train, test) for metric in (fit.metric, euclidean, standardized))
+    return HeldOut(int(held.sum()), *scores)
 
 
 def _draw(data: Data, share: float, rng: np.random.Generator) -> Array:
@@ -90,11 +90,10 @@ def _imputed_from(data: Data, training: Array) -> Data:
     return replace(data, items=replace(items, X=np.where(filled, means, items.X)))
 
 
-def _calibrated(metric: Metric, train: Data) -> Metric:
-    if (found := train.comparisons) is None or found.similar is None:
-        return metric
-    A, B = train.items.X[found.indices.T]
-    return metric.calibrate(A, B, similar=found.similar, weights=found.weights)
+def _baseline(weights: Array, train: Data) -> Metric:
+    """The Euclidean distance on weighted columns, with a threshold if pairs are to be judged."""
+    metric = Metric.from_components(np.diag(weights))
+    return calibrated(metric, train.items.X, train.comparisons) if train.kind == "pairs" else metric
 
 
 def _accuracy(metric: Metric, train: Data, test: Data) -> float:
@@ -105,9 +104,9 @@ def _accuracy(metric: Metric, train: Data, test: Data) -> float:
         voters.fit(metric.transform(train.items.X - centre), train.items.labels)
         return float(np.mean(voters.predict(metric.transform(X - centre)) == test.items.labels))
     if found.similar is not None:
-        right = metric.predict(*X[found.indices.T]) == found.similar
+        right = on_pairs(metric.predict, X, found.indices) == found.similar
     else:
-        near, far = (metric.distance(*X[arm.T]) for arm in _arms(found).swapaxes(0, 1))
+        near, far = (on_pairs(metric.distance, X, arm) for arm in _arms(found).swapaxes(0, 1))
         right = near < far
     weights = found.weights if found.weights is not None and found.weights.any() else None
     return float(np.average(right, weights=weights))

@@ -44,4 +44,4 @@ def _run(argv: Sequence[str]) -> int:
         return int(stop.code or DONE)
     check_paths(args)
     with warnings_told():
-        return import_module(f"cvxmetric.cli._commands.{args.command}").run(args)
+        return import_module(f"cvxmetric.cli._commands.{args.command.replace('-', '_')}").run(args)

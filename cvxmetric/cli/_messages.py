@@ -13,28 +13,31 @@ from cvxmetric.errors import CvxmetricWarning, InputError
 
 # The library names its arguments and functions; here the same things are flags.
 _PHRASES = {
-    "Raise time_limit, or go on with warm_start=": "Raise --time-limit",
+    ", or go on with warm_start=": "",
+    "time_limit": "--time-limit",
     "Raise tol": "Raise --tol",
     "larger tol": "larger --tol",
     "correction='cailliez' or 'lingoes'": "--correction cailliez or lingoes",
     "missing='complete'": "--complete",
+    "n_components=": "--dims ",
     "n_components": "--dims",
+    **{f"{name} is": f"--{name} is" for name in ("folds", "pull", "bounds")},
     "n_neighbors": "--neighbors",
-    "Pass max_rows=None": "Raise --max-rows",
+    "max_rows": "--max-rows",
     "Set shrinkage to": "Set --shrinkage to",
     "See the notes.": "Raise --time-limit, if one is set.",
     "check that y holds": "check that the --label column holds",
     "use cm.ldml": "use --method ldml",
     "Check that y holds": "Check that the --label column holds",
-    "that `similar` is True for the pairs": "that --similar names the label of the pairs",
 }
 _KEYWORD = r"\b(trace|ridge|shrinkage|solver|structure|correction)=(?:'(\w+)'|(?![\w']))"
-_QUOTED = r"(?<!\w)'[^']*'"
-_PYTHON = re.compile("|".join([*map(re.escape, _PHRASES), _KEYWORD, _QUOTED]))
+# Quoted text and file names are the user's. Matching them first keeps the phrases out of them.
+_USERS_TEXT = r"(?<!\w)'[^']*'|(?<!\S)\S*(?:/|\.\w)\S*"
+_PYTHON = re.compile("|".join([_USERS_TEXT, *map(re.escape, _PHRASES), _KEYWORD]))
 
 
 def in_flags(message: str) -> str:
-    """A library message with flags for Python arguments. Quoted text is the user's, and stays."""
+    """A library message with flags for Python arguments."""
 
     def flag(found: re.Match[str]) -> str:
         if found[1]:

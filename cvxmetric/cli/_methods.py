@@ -19,6 +19,7 @@ SETTINGS = {
     "bounds": "--bounds",
     "n_neighbors": "--neighbors",
     "pull": "--pull",
+    "prior_strength": "--prior-strength",
     "max_rows": "--max-rows",
     "n_components": "--dims",
     "correction": "--correction",
@@ -32,24 +33,37 @@ _SHRINKAGE = {"shrinkage": 0.01}
 
 @dataclass(frozen=True)
 class Method:
-    """A method. Its problem is stated on one of `evidence`; its `estimator` takes classes."""
+    """A method. Its problem is stated on one of `evidence`, with `settings`.
+
+    Its `estimator` learns from classes, and takes `estimator_settings` too.
+    """
 
     title: str
     evidence: tuple[str, ...]
     estimator: str | None
     settings: tuple[str, ...]
     fit_defaults: Mapping[str, float] = field(default_factory=dict)
+    estimator_settings: tuple[str, ...] = ()
 
 
-_RANKINGS = ("triplets", "quadruplets")
+_PAIRS, _CLASSES, _RANKINGS = ("pairs",), ("label",), ("triplets", "quadruplets")
 METHODS = {
-    "ldml": Method("LDML", ("pairs",), "LDML", (*_PENALTIES, "noise", "structure"), _PENALTIES),
-    "dml-eig": Method("DML-eig", ("pairs",), "DMLEig", ("shrinkage", "structure"), _SHRINKAGE),
-    "lda": Method("LDA", ("label",), "LDA", ("shrinkage", "n_components")),
+    "ldml": Method(
+        "LDML",
+        _PAIRS,
+        "LDML",
+        (*_PENALTIES, "noise", "structure"),
+        _PENALTIES,
+        ("n_neighbors", "prior_strength", "max_rows"),
+    ),
+    "dml-eig": Method("DML-eig", _PAIRS, "DMLEig", ("shrinkage", "structure"), _SHRINKAGE),
+    "lda": Method("LDA", _CLASSES, "LDA", ("shrinkage", "n_components")),
     "ranking": Method("Ranking", _RANKINGS, None, (*_PENALTIES, "loss", "structure"), _PENALTIES),
-    "lmnn": Method("LMNN", ("label",), "LMNN", ("n_neighbors", "pull", "max_rows", "structure")),
-    "itml": Method("ITML", ("pairs",), "ITML", ("gamma", "bounds", "structure")),
-    "mmc": Method("MMC", ("pairs",), "MMC", ("shrinkage", "structure"), _SHRINKAGE),
+    "lmnn": Method(
+        "LMNN", _CLASSES, "LMNN", ("n_neighbors", "pull", "structure"), {}, ("max_rows",)
+    ),
+    "itml": Method("ITML", _PAIRS, "ITML", ("gamma", "bounds", "structure")),
+    "mmc": Method("MMC", _PAIRS, "MMC", ("shrinkage", "structure"), _SHRINKAGE),
     "lsml": Method("LSML", _RANKINGS, "LSML", ("structure",)),
     "mds": Method("Classical MDS", ("distances",), None, ("n_components", "correction")),
 }
@@ -74,16 +88,20 @@ def evidence_kind(args: Namespace) -> str | None:
     return kind
 
 
-def settings(args: Namespace, method: str) -> dict[str, Any]:
+def settings(args: Namespace, method: str, kind: str) -> dict[str, Any]:
     """The settings that the user gave. One that the method lacks is refused, never ignored."""
     found = {name: value for name in SETTINGS if (value := getattr(args, name, None)) is not None}
     for name in found:
-        if name not in METHODS[method].settings:
-            takers = [key for key, other in METHODS.items() if name in other.settings]
+        takers = [key for key, m in METHODS.items() if name in m.settings + m.estimator_settings]
+        if method not in takers:
             raise InputError(
                 f"{SETTINGS[name]} does not apply to {method}, only to {', '.join(takers)}. "
                 "Leave it out, or choose another --method."
             )
+        if name not in METHODS[method].settings and kind != "label":
+            raise InputError(f"{SETTINGS[name]} is for classes, not --{kind}. Leave it out.")
+    if "prior_strength" in found and found.keys() & _PENALTIES.keys():
+        raise InputError("--trace and --ridge replace the prior. Leave --prior-strength out.")
     if found.get("shrinkage") == "auto" and method != "lda":
         raise InputError(f"--shrinkage auto is for lda. Give {method} a number, such as 0.01.")
     return found

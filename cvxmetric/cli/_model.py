@@ -4,6 +4,8 @@ from argparse import Namespace
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from cvxmetric.cli._flags import FORMAT_OPTIONS
 from cvxmetric.cli._reading import given
 from cvxmetric.errors import InputError, warn
@@ -13,6 +15,8 @@ from cvxmetric.results.fit import Fit
 from cvxmetric.results.model_file import load
 
 RECIPE_KEY = "recipe"
+# Beyond this, squared distances come near the end of float64.
+_FARTHEST = 1e100
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,17 @@ class Model:
 
     def read(self, path: str, **options: Any) -> Items:
         """A table as this model's features: matched by name if they have names."""
+        items = self._match(path, options)
+        with np.errstate(over="ignore"):
+            reach = np.abs(items.X) @ np.abs(self.metric.components).sum(axis=0)
+        if reach.max() > _FARTHEST:
+            raise InputError(
+                f"{items.file}, line {items.lines[items.usable][reach.argmax()]}: a value is too "
+                "large for distances to be computed. If it stands for a missing one, write NA."
+            )
+        return items
+
+    def _match(self, path: str, options: dict[str, Any]) -> Items:
         recipe, names = self.recipe, self.metric.feature_names
         if recipe is None and options.get("missing") == "impute":
             raise InputError(

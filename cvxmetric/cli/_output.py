@@ -16,8 +16,10 @@ Lines = list[str]
 def say(*sections: Lines, stream: TextIO | None = None) -> None:
     """Print the sections that are not empty. A reader that has left changes no exit code."""
     stream = stream or sys.stdout
+    text = "\n\n".join("\n".join(lines) for lines in sections if lines)
     try:
-        print("\n\n".join("\n".join(lines) for lines in sections if lines), file=stream, flush=True)
+        # On a terminal, an empty line sets the report apart from the warnings above it.
+        print("\n" * stream.isatty() + text, file=stream, flush=True)
     except BrokenPipeError:
         discard(stream)
 

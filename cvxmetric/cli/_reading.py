@@ -1,4 +1,4 @@
-"""Read the files that the arguments name."""
+"""From the arguments to the library's options, and to the files that they name."""
 
 import re
 from argparse import Namespace
@@ -15,6 +15,15 @@ from cvxmetric.io import Items, read_items
 def given(args: Namespace, *names: str) -> dict[str, Any]:
     """Those of some arguments that the user gave."""
     return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+
+
+def solve_options(args: Namespace) -> dict[str, Any]:
+    """The options of `solve`. A misspelt solver is refused now, not after the work before it."""
+    if (args.solver or "auto").lower() not in ("auto", "native"):
+        from cvxmetric.solvers.backend import installed
+
+        installed(args.solver)
+    return given(args, "solver", "tol", "time_limit")
 
 
 def read_table(args: Namespace, label: str | None = None) -> Items:

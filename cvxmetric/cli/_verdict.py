@@ -1,10 +1,13 @@
-"""A solve's certificate as JSON fields, as text, and as an exit code."""
+"""A solve's certificate as JSON fields, as text, as a file, and as an exit code."""
 
+import math
 from typing import Any
 
 from cvxmetric.cli._output import DONE, NOT_PROVED, Lines, table
-from cvxmetric.model.certificate import OPTIMAL, SEPARABLE, Certificate
+from cvxmetric.errors import warn
+from cvxmetric.model.certificate import INFEASIBLE, OPTIMAL, SEPARABLE, Certificate
 from cvxmetric.results.result import Result
+from cvxmetric.validation import export_proof
 
 _HEADLINES = {
     OPTIMAL: "Proved optimal: no other answer is better by more than the gap",
@@ -17,16 +20,22 @@ def exit_code(certificate: Certificate) -> int:
     return DONE if certificate.proved else NOT_PROVED
 
 
-def proof_fields(method: str, certificate: Certificate) -> dict[str, Any]:
-    """The fields with which every ``--json`` report of a certificate starts."""
-    names = ("status", "objective", "bound", "gap", "tol", "note")
-    return {"method": method} | {name: getattr(certificate, name) for name in names}
+def write_proof(result: Any, path: str | None) -> None:
+    """Export the proof of a fit or a report. Having none does not stop the verdict."""
+    if path is None:
+        return
+    certificate = getattr(result, "certificate", result)
+    if certificate.status == INFEASIBLE or not math.isfinite(certificate.gap):
+        warn(f"Did not write {path}: a proof needs a feasible answer and a finite gap.")
+    else:
+        export_proof(result, path)
 
 
 def result_fields(result: Result) -> dict[str, Any]:
     """The proof, and the route that led to it."""
-    route = {"solver": result.solver, "seconds": result.seconds}
-    return proof_fields(result.method, result.certificate) | route
+    names = ("status", "objective", "bound", "gap", "tol", "note")
+    proof = {name: getattr(result.certificate, name) for name in names}
+    return {"method": result.method, **proof, "solver": result.solver, "seconds": result.seconds}
 
 
 def verdict(result: Result, *more: tuple[str, str]) -> Lines:

@@ -201,5 +201,5 @@ def _no_shape(source: Source, lines: list[int], rows: list[np.ndarray]) -> Input
     return InputError(
         f"{source.name} has {len(rows)} rows of up to {counts.max()} numbers, which with its names "
         "make no square or triangle of distances. Check --delimiter and --header; a table of "
-        "features needs its distances computed first."
+        "features needs --distance."
     )

@@ -88,7 +88,8 @@ def _roles(table: Table) -> list[int]:
     if len(columns) < 3 or not candidates or (len(columns) > 3 and len(candidates) > 1):
         raise InputError(
             f"{table.source.name} needs two columns of names and one of distances, and has "
-            f"{listing([table.names[j] for j in columns])}. Keep only those three."
+            f"{listing([table.names[j] for j in columns])}. Keep only those three. A table of "
+            "features needs --distance."
         )
     others = [j for j in columns if j != candidates[-1]]
     if unused := [table.names[j] for j in others[2:]]:

@@ -56,6 +56,13 @@ def test_classes_give_the_default_estimator_on_all_rows(run, method, name):
     assert found["threshold"] > 0
 
 
+def test_estimator_settings_reach_the_problem(run):
+    command = "fit penguins.csv --label species --holdout 0 --prior-strength 3 --neighbors 2"
+    report = run(command).out
+    assert f"logdet {3 / 342:.4g}" in report
+    assert f"{342 * 2 * 2:,} pairs" in report
+
+
 def test_lda_equals_r(run):
     found = run(f"fit '{IRIS}' --label Species --method lda --json").json
     np.testing.assert_allclose(found["eigenvalues"], [32.1919291983, 0.285391042623], rtol=1e-8)
@@ -237,6 +244,8 @@ def test_each_file_has_its_own_format_flags(run, refused, study):
         ("--label species --method lda --trace 1", "only to ldml, ranking"),
         ("--label species --method lda --dims 3", "--dims is 3"),
         ("--label species --method mmc --shrinkage auto", "is for lda"),
+        ("--label species --prior-strength 2 --trace 1", "replace the prior"),
+        ("--pairs absent.csv --neighbors 2", "is for classes"),
         ("--label species --similar yes", "no meaning with --label"),
         ("--label species --trace -1", "0 or more"),
         ("--label species --tol nan", "above 0"),
@@ -253,3 +262,8 @@ def test_bad_usage_names_the_cure(refused, flags, message):
 def test_a_label_column_without_classes_is_refused(refused, labels, message):
     write_classes([[1.5], [2.5], [4.5]], list(labels))
     assert message in refused("fit table.csv --label kind")
+
+
+def test_measurements_as_labels_get_a_warning(run):
+    outcome = run("fit penguins.csv --label bill_length_mm --method lda --holdout 0")
+    assert "in one row only" in outcome.err

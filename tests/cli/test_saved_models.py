@@ -118,3 +118,8 @@ def test_what_is_no_metric_is_refused(refused, model):
     assert "not a cvxmetric model" in refused("transform items.csv model.json")
     assert "embedding" in refused("neighbors map.json items.csv")
     assert "3 or fewer" in refused("transform model.json items.csv --dims 4")
+
+
+def test_a_value_too_large_to_square_is_named_by_line(refused, model):
+    Path("far.csv").write_text("name,width,height,noise\na,1,1,1\nb,1e200,1,1\nc,5,5,5\n")
+    assert "far.csv, line 3" in refused("neighbors model.json far.csv -k 1")

@@ -9,8 +9,8 @@ from cvxmetric.cli._evidence import Data
 from cvxmetric.cli._messages import in_flags, reworded
 from cvxmetric.cli._methods import METHODS, as_flags, evidence_kind, settings
 from cvxmetric.cli._output import Lines, printable, say, say_json
-from cvxmetric.cli._reading import given, read_second
-from cvxmetric.cli._verdict import exit_code
+from cvxmetric.cli._reading import given, read_second, solve_options
+from cvxmetric.cli._verdict import exit_code, write_proof
 from cvxmetric.errors import InputError
 from cvxmetric.io import read_matrix
 from cvxmetric.results.model_file import FORMAT, load
@@ -21,20 +21,22 @@ _HEAD_BYTES = 4096
 
 def run(args: Namespace) -> int:
     """State the problem exactly as the flags do, grade the candidate and report."""
-    kind, chosen = _kind(args), settings(args, args.method)
+    kind = _kind(args)
+    chosen = settings(args, args.method, kind)
     candidate = _candidate(args)
-    options = given(args, "form", "solver", "tol", "time_limit")
+    options = given(args, "form") | solve_options(args)
     if kind == "distances":
         problem = mds_problem(args, **chosen)[0]
         report = certify(problem, candidate, args.threshold, **options)
         subject = os.path.basename(args.table)
     else:
         data = Data.read(args, kind)
-        with reworded(data.by_line):
+        with reworded(data.reword):
             problem = data.problem(args.method, chosen)
             report = certify(problem, candidate, args.threshold, **options)
         subject = data.describe()
 
+    write_proof(report, args.proof)
     if args.json:
         say_json(report.to_dict() | {"settings": chosen})
     else:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cvxmetric.cli._evidence import Data
+from cvxmetric.cli._messages import reworded
 from cvxmetric.cli._methods import METHODS
 from cvxmetric.cli._output import DONE, NOT_PROVED, count, printable, say, say_json, table
 from cvxmetric.comparison import compare
@@ -16,16 +17,17 @@ def run(args: Namespace) -> int:
     data = Data.read(args, "label")
     # Gaps go back to being gaps, so that each fold fills them from its own training rows.
     gaps = data.items.imputed
-    scores = compare(
-        data.frame if gaps is None else data.frame.mask(gaps),
-        np.asarray(data.items.labels),
-        methods=args.methods,
-        n_neighbors=args.k,
-        folds=args.folds,
-        missing="refuse" if gaps is None else "impute",
-        time_limit=args.time_limit,
-        random_state=args.seed,
-    )
+    with reworded(lambda message: message.replace("n_neighbors is", "-k is")):
+        scores = compare(
+            data.frame if gaps is None else data.frame.mask(gaps),
+            np.asarray(data.items.labels),
+            methods=args.methods,
+            n_neighbors=args.k,
+            folds=args.folds,
+            missing="refuse" if gaps is None else "impute",
+            time_limit=args.time_limit,
+            random_state=args.seed,
+        )
     rows = scores.reset_index().to_dict("records")
     if args.json:
         say_json(

@@ -1,6 +1,7 @@
 """``cvxmetric fit``: learn a metric, prove it, and say what it is worth."""
 
 import shlex
+import sys
 from argparse import Namespace
 from dataclasses import asdict, replace
 from typing import Any
@@ -9,37 +10,43 @@ from cvxmetric.cli import _fit_text as text
 from cvxmetric.cli._evidence import Data
 from cvxmetric.cli._holdout import held_out
 from cvxmetric.cli._learning import Plan, with_threshold
-from cvxmetric.cli._messages import reworded
+from cvxmetric.cli._messages import reworded, tell
 from cvxmetric.cli._methods import METHODS, evidence_kind, settings
 from cvxmetric.cli._model import RECIPE_KEY
 from cvxmetric.cli._output import Lines, count, printable, say, say_json
-from cvxmetric.cli._reading import given
+from cvxmetric.cli._reading import solve_options
 from cvxmetric.cli._suspects import suspects
-from cvxmetric.cli._verdict import exit_code, result_fields, verdict
+from cvxmetric.cli._verdict import exit_code, result_fields, verdict, write_proof
 from cvxmetric.errors import InputError
 from cvxmetric.plot._overview import fit_overview
 from cvxmetric.results.discriminant import DiscriminantFit, leading
 from cvxmetric.results.fit import Fit
 
+# A solve this long has shown a progress bar, and a second one would look like a restart.
+_SLOW_SECONDS = 1.0
+
 
 def run(args: Namespace) -> int:
     """Fit to all the usable data, score a separate fit, write the outputs and report."""
     kind, method = _kind_and_method(args)
-    solving = given(args, "solver", "tol", "time_limit")
-    plan = Plan(method, settings(args, method), solving, args.seed)
+    solving = solve_options(args)
+    plan = Plan(method, settings(args, method, kind), solving, args.seed)
     data = Data.read(args, kind)
-    with reworded(data.by_line):
+    with reworded(data.reword):
         solved = plan.learn(data)
         fit = with_threshold(solved, data, args.seed)
+    if args.holdout and solved.seconds > _SLOW_SECONDS and sys.stderr.isatty():
+        tell("next", "A separate fit, for the held-out accuracy. --holdout 0 skips it.")
     scores = held_out(plan, data, args.holdout) if args.holdout else None
     shares, doubtful = solved.feature_importances(), suspects(solved, data, args.seed)
     ranks = solved.truncation_table() if args.ranks else None
 
-    if args.plot:
-        fit_overview(solved, args.plot, data.frame, data.items.labels)
     if args.out:
         metadata = {RECIPE_KEY: data.items.recipe.to_dict(), "penalty": _penalty(fit)}
         replace(fit, metadata=fit.metadata | metadata).save(args.out)
+    write_proof(solved, args.proof)
+    if args.plot:
+        fit_overview(solved, args.plot, data.frame, data.items.labels)
 
     diagonal = args.structure == "diagonal"
     if args.json:
@@ -54,7 +61,7 @@ def run(args: Namespace) -> int:
     else:
         say(
             [printable(f"{METHODS[method].title} on {data.describe()}")],
-            verdict(fit, *_details(fit, calibrated=fit is not solved)),
+            verdict(fit, *_details(fit, data, calibrated=fit is not solved)),
             text.accuracy(scores, data) if args.holdout else [],
             text.features(shares, fit.metric if diagonal else None),
             text.ranks(ranks) if ranks else [],
@@ -109,16 +116,20 @@ def _metric_fields(fit: Fit, diagonal: bool) -> dict[str, Any]:
     return fields
 
 
-def _details(fit: Fit, calibrated: bool) -> list[tuple[str, str]]:
+def _details(fit: Fit, data: Data, calibrated: bool) -> list[tuple[str, str]]:
     penalty = ", ".join(f"{name} {weight:.4g}" for name, weight in _penalty(fit).items())
+    penalty += ", which keeps M near a prior" * ("logdet" in _penalty(fit))
     metric = count(len(fit.metric.components), "component")
     if fit.metric.threshold is not None:
-        how = " (chosen after the fit)" * calibrated
+        how = " (set afterwards)" * (calibrated or fit.thresholds is not None)
         metric += f"; close below a squared distance of {fit.metric.threshold:.4g}{how}"
     rows = [("penalty", penalty or "none"), ("metric", metric)]
     if isinstance(fit, DiscriminantFit):
         rows.append(("eigenvalues", leading(fit.eigenvalues, ".6g")))
         rows.append(("explained", leading(fit.explained_ratios, ".1%")))
+    elif data.comparisons is None:
+        drawn = fit.problem.evidence
+        rows.insert(0, ("evidence", f"{count(len(drawn), drawn._noun)} made from the classes"))
     return rows
 
 

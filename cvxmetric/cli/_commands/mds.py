@@ -11,8 +11,8 @@ import numpy as np
 from cvxmetric._arrays import Array
 from cvxmetric.cli._distances import mds_problem
 from cvxmetric.cli._output import Lines, count, printable, say, say_json, table
-from cvxmetric.cli._reading import given, row_names
-from cvxmetric.cli._verdict import exit_code, result_fields, verdict
+from cvxmetric.cli._reading import given, row_names, solve_options
+from cvxmetric.cli._verdict import exit_code, result_fields, verdict, write_proof
 from cvxmetric.errors import InputError
 from cvxmetric.io import write_table
 from cvxmetric.plot._overview import mds_overview
@@ -28,8 +28,9 @@ def run(args: Namespace) -> int:
     """Embed the points, write their coordinates and report."""
     if args.json and args.out == "-":
         raise InputError("--json and --out - both need standard output. Give --out a file name.")
+    solving = solve_options(args)
     problem, items = mds_problem(args, **given(args, "n_components", "correction"))
-    fit = solve(problem, **given(args, "solver", "tol", "time_limit"))
+    fit = solve(problem, **solving)
     n, k = fit.embedding.shape
     if items is None:
         id_name, usable = "id", np.ones(n, bool)
@@ -39,10 +40,11 @@ def run(args: Namespace) -> int:
         fit = replace(fit, ids=None if items.ids is None else tuple(ids[usable]))
     header, names = [id_name, *(f"axis_{j + 1}" for j in range(k))], ids[usable].astype(str)
 
-    if args.plot:
-        mds_overview(fit, args.plot)
     if args.out:
         write_table(args.out, header, fit.embedding.T, ids=ids, usable=usable)
+    write_proof(fit, args.proof)
+    if args.plot:
+        mds_overview(fit, args.plot)
 
     if args.json:
         say_json(result_fields(fit) | _geometry(fit) | {"ids": names, "embedding": fit.embedding})

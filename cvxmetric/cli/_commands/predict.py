@@ -1,11 +1,13 @@
 """``cvxmetric predict``: whether pairs of items are close or far."""
 
 from argparse import Namespace
+from functools import partial
 
 import numpy as np
 
 from cvxmetric.cli._model import Model
 from cvxmetric.cli._output import DONE
+from cvxmetric.cli._pairwise import on_pairs
 from cvxmetric.cli._reading import given, read_second
 from cvxmetric.errors import InputError
 from cvxmetric.io import read_pairs, write_table
@@ -26,13 +28,13 @@ def run(args: Namespace) -> int:
     items = model.read_table(args)
     options = given(args, "columns", "label", "missing")
     pairs = read_second(args, "pairs", read_pairs, args.pairs, items, labelled=False, **options)
-    A, B = items.X[pairs.indices.T]
+    each = partial(on_pairs, X=items.X, ij=pairs.indices)
     columns = {
-        "distance": metric.distance(A, B),
-        "prediction": np.where(metric.predict(A, B), "close", "far"),
+        "distance": each(metric.distance),
+        "prediction": np.where(each(metric.predict), "close", "far"),
     }
     if metric.noise is not None:
-        columns["probability_close"] = metric.predict_proba(A, B)
+        columns["probability_close"] = each(metric.predict_proba)
     header = ["first", "second", *columns]
     write_table(args.out, header, columns.values(), ids=pairs.ids, usable=pairs.usable)
     return DONE

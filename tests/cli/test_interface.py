@@ -1,0 +1,104 @@
+"""The commands, flags and JSON fields are public: scripts depend on them.
+
+Add to these lists freely. Taking anything out of them breaks users.
+"""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from cvxmetric.cli._grammar import build_parser
+from cvxmetric.io import FormatOptions
+
+FORMAT = "--delimiter --decimal --encoding --header --no-header --sheet"
+COLUMNS = "--id --features --drop --one-hot --missing"
+EVIDENCE = "--label --pairs --triplets --quadruplets --similar --weight --columns"
+PROBLEM = (
+    "--trace --ridge --shrinkage --structure --noise --loss --gamma --bounds --neighbors --pull "
+    "--dims"
+)
+SOLVING = "--solver --tol --time-limit"
+
+
+def formats(*prefixes):
+    others = (re.sub("--(no-)?", rf"--\1{prefix}-", FORMAT) for prefix in prefixes)
+    return " ".join([FORMAT, *others])
+
+
+COMMANDS = {
+    "fit": f"TABLE --method --out --plot --proof --json --holdout --ranks --seed --max-rows "
+    f"--prior-strength "
+    f"{EVIDENCE} {COLUMNS} {PROBLEM} {SOLVING} {formats('pairs')}",
+    "transform": f"MODEL TABLE --out --dims --id --missing {FORMAT}",
+    "neighbors": f"MODEL TABLE --out -k --query --id --missing {formats('query')}",
+    "predict": f"MODEL ITEMS --out --pairs --columns --label --threshold --id --missing "
+    f"{formats('pairs')}",
+    "compare": f"TABLE --label --methods -k --folds --time-limit --seed --json {COLUMNS} {FORMAT}",
+    "mds": f"DISTANCES --out --plot --proof --json --distance --complete --dims --correction "
+    f"{SOLVING} {COLUMNS} {FORMAT}",
+    "certify": f"ITEMS --method --matrix --form --threshold --proof --json --distance --complete "
+    f"--correction {EVIDENCE} {COLUMNS} {PROBLEM} {SOLVING} {formats('pairs', 'matrix')}",
+    "export-cases": "METHOD FOLDER --seed",
+    "grade": "CASES ANSWERS --form --tol --json",
+    "explain": "METHOD --format",
+}
+CHOICES = {
+    "--method": "ldml dml-eig lda ranking lmnn itml mmc lsml mds",
+    "--missing": "drop impute refuse",
+    "--structure": "full diagonal",
+    "--noise": "logistic gaussian laplace hypsecant",
+    "--loss": "logistic hinge",
+    "--correction": "lingoes cailliez",
+    "--form": "M L",
+}
+PROOF = "method status objective bound gap tol note"
+FIT = (
+    f"{PROOF} solver seconds penalty features matrix components rows held_out importances suspects"
+)
+FIELDS = {
+    "fit items.csv --triplets triplets.csv": FIT,
+    "fit items.csv --pairs pairs.csv --structure diagonal --ranks": f"{FIT} threshold weights "
+    "variances ranks",
+    "fit penguins.csv --label species --method lda": f"{FIT} threshold eigenvalues "
+    "explained_ratios",
+    "mds eurodist.csv --correction lingoes": f"{PROOF} solver seconds eigenvalues ids embedding "
+    "goodness_of_fit non_euclidean correction constant",
+    "certify items.csv --pairs pairs.csv --method ldml --matrix model.json": f"{PROOF} optimum "
+    "distance violations threshold threshold_optimised adjustments slip settings",
+    "compare penguins.csv --label species --methods pca": "rows neighbors folds methods",
+}
+
+
+def test_commands():
+    assert list(build_parser().commands) == list(COMMANDS)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_arguments_and_flags(name):
+    parser, words = build_parser().commands[name], COMMANDS[name].split()
+    positionals = [action.metavar for action in parser._actions if not action.option_strings]
+    assert positionals == [word for word in words if word.isupper()]
+    assert set(parser.flags) == {"-h", "--help", *(word for word in words if word[0] == "-")}
+
+
+def test_choices():
+    actions = build_parser().commands["certify"]._actions
+    assert {a.option_strings[0]: " ".join(a.choices) for a in actions if a.choices} == CHOICES
+
+
+def test_every_format_option_of_the_readers_is_a_flag():
+    assert {f"--{name}" for name in FormatOptions.__annotations__} <= set(FORMAT.split())
+
+
+def test_the_manual_names_every_command_and_flag():
+    manual = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text(encoding="utf-8")
+    prefixed = set(formats("pairs", "matrix", "query").split()) - set(FORMAT.split())
+    flags = {word for words in COMMANDS.values() for word in words.split() if word[0] == "-"}
+    assert flags - prefixed <= set(re.findall(r"-[\w-]+", manual))
+    assert all(f"cvxmetric {name} " in manual for name in COMMANDS)
+
+
+@pytest.mark.parametrize("command", FIELDS)
+def test_json_fields(run, model, command):
+    assert set(run(f"{command} --json", code=None).json) == set(FIELDS[command].split())
