@@ -30,8 +30,8 @@ if _TYPE_CHECKING:
     from cvxmetric.results.fit import Fit as Fit
     from cvxmetric.results.model_file import load as load
     from cvxmetric.solvers.solve import solve as solve
-    from cvxmetric.validation.verdict import certify as certify
     from cvxmetric.teaching import explain as explain
+    from cvxmetric.validation.verdict import certify as certify
 
 __version__ = "0.1.0"
 
