@@ -127,7 +127,8 @@ def on_features(answer: Answer, d: int, names: Names, *, diagonal: bool = False)
         answer = replace(answer, values=np.diag(answer.values.ravel()), rows=labels, columns=labels)
         answer, shape = answer.noting("read as the diagonal of M"), (d, d)
     form = answer.form or ("M" if shape == (d, d) else "L")
-    if d not in shape or (form == "M" and shape != (d, d)):
+    wrong_width = shape[1] != d and (shape[0] != d or _mentions(answer.columns, names))
+    if wrong_width or (form == "M" and shape != (d, d)):
         raise InputError(
             f"The candidate has shape {shape}, and the problem has {d} features. "
             f"Pass M of shape ({d}, {d}), or a factor L of shape (k, {d})."
@@ -158,7 +159,11 @@ def on_points(answer: Answer, n: int, ids: Names) -> Answer:
 
 
 def _mentions(labels: Names, names: Names) -> bool:
-    return bool(set(labels or ()) & set(names or ()))
+    return bool(set(_folded(labels)) & set(_folded(names)))
+
+
+def _folded(names: Names) -> tuple[str, ...]:
+    return tuple(name.strip().casefold() for name in names or ())
 
 
 def _match(answer: Answer, labels: Names, names: Names, noun: str) -> tuple[Answer, Any]:
@@ -168,6 +173,8 @@ def _match(answer: Answer, labels: Names, names: Names, noun: str) -> tuple[Answ
     if not _mentions(labels, names):
         change = f"matched by position, since it names none of the problem's {noun}s"
         return answer.noting(change), slice(None)
+    if set(labels) != set(names) and len(set(_folded(names))) == len(names):
+        labels, names = _folded(labels), _folded(names)
     if missing := Counter(names) - Counter(labels):
         raise InputError(
             f"The candidate names some of the problem's {noun}s, but not {next(iter(missing))!r}. "

@@ -177,6 +177,7 @@ def test_files_and_frames_are_matched_by_name(tmp_path, named, best):
     frame.iloc[::-1, ::-1].to_csv(tmp_path / "header.csv", index=False)
     pd.DataFrame(best[0]).to_csv(tmp_path / "pandas.csv")
     pd.DataFrame(best[0], columns=["V1", "V2", "V3"]).to_csv(tmp_path / "r.csv", index=False)
+    frame.iloc[::-1, ::-1].rename(columns=str.upper).to_csv(tmp_path / "upper.csv", index=False)
     np.save(tmp_path / "M.npy", best[0])
     cm.solve(named).save(tmp_path / "fit.json")
     directions = pd.DataFrame(np.linalg.cholesky(best[0]), NAMES).iloc[::-1]
@@ -185,6 +186,8 @@ def test_files_and_frames_are_matched_by_name(tmp_path, named, best):
     assert cm.certify(named, directions, form="L").status == "optimal"
     with pytest.raises(cm.InputError, match="not 'c'"):
         cm.certify(named, frame.rename(columns={"c": "d"}))
+    with pytest.raises(cm.InputError, match=r"shape \(3, 2\)"):
+        cm.certify(named, frame[["a", "b"]].reset_index(drop=True))
 
 
 @pytest.mark.parametrize("steps", [[PCA(2)], [PCA(whiten=True)], [StandardScaler(), PCA(2)]])
