@@ -9,8 +9,8 @@ import numpy as np
 import cvxmetric as cm
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--small", action="store_true", help="100,000 pairs instead of 5 million")
-n, chunk = 100_000 if parser.parse_args().small else 5_000_000, 50_000
+parser.add_argument("--small", action="store_true", help="100,000 pairs instead of 2 million")
+n, chunk = 100_000 if parser.parse_args().small else 2_000_000, 50_000
 
 rng = np.random.default_rng(0)
 truth = cm.Metric.from_components(rng.standard_normal((4, 10)) / 3, threshold=4.0, noise="logistic")

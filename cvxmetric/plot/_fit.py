@@ -25,8 +25,8 @@ def distances(metric: Fit | Metric, pairs: Pairs | None = None, *, ax: OptionalA
     Parameters
     ----------
     metric : Fit or Metric
-        The distance. A fit to triplets, quadruplets or classes shows its margins instead, as
-        ``fit.suspects`` defines them.
+        The distance. A fit to triplets, quadruplets or classes, or with a threshold for each
+        group, shows its margins instead, as ``fit.suspects`` defines them.
     pairs : Pairs, optional
         By default, those that were fitted. Of more than 100,000, a sample is drawn.
     ax : Axes, optional
@@ -38,10 +38,9 @@ def distances(metric: Fit | Metric, pairs: Pairs | None = None, *, ax: OptionalA
         if not isinstance(metric, Fit):
             raise InputError("A Metric holds no pairs. Pass the fit, or labelled pairs as well.")
         pairs = getattr(diagnostics.problem_of(metric), "evidence", None)
-        if not isinstance(pairs, Pairs):
+        if not isinstance(pairs, Pairs) or metric.thresholds is not None:
             return _margins(metric, ax)
-        if metric.thresholds is None:
-            threshold = float(diagnostics.thresholds_of(metric)[0])
+        threshold = float(diagnostics.thresholds_of(metric)[0])
     L = _components_for(pairs, learned)
     signed, sign, weight = diagnostics.sample(pairs._blocks(), len(pairs), L, np.empty(0))
     lengths, cut = np.sqrt(sign * signed), np.sqrt(threshold or 0)
@@ -98,10 +97,11 @@ def _margins(fit: Fit, ax: OptionalAxes) -> Axes:
     problem = fit.problem
     if isinstance(problem, Problem):
         count, noun, what = len(problem.evidence), problem.evidence._noun, "q(far) − q(near)"
+        what = what if fit.thresholds is None else "how far q is past the group's own threshold"
     else:
         count, noun, what = problem.rows.n_rows, "row", "q(other mean) − q(own mean)"
-    blocks = diagnostics.comparisons(problem)
-    margins, _, weight = diagnostics.sample(blocks, count, fit.metric.components, np.empty(0))
+    blocks, thresholds = diagnostics.comparisons(problem), diagnostics.thresholds_of(fit)
+    margins, _, weight = diagnostics.sample(blocks, count, fit.metric.components, thresholds)
     low, high = np.quantile(margins, [_TAIL, 1 - _TAIL])
     edges = _edges(margins, min(low, 0), max(high, 0))
     width = edges[1] - edges[0]

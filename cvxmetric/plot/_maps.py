@@ -49,12 +49,8 @@ def shepard(fit: EmbeddingFit, *, ax: OptionalAxes = None) -> Axes:
     given = fit.problem.distances[i, j]
     found = np.linalg.norm(fit.embedding[i] - fit.embedding[j], axis=1)
     ax = style.prepared(ax, "given distance", "distance in the embedding")
-    ax.scatter(
-        given,
-        found,
-        color=style.BLUE,
-        **style.dots(len(i)) | {"alpha": 0.7 if len(i) < 2000 else 0.2},
-    )
+    cloud = ax.scatter(given, found, color=style.BLUE, **style.dots(len(i)))
+    cloud.set_alpha(0.7 if len(i) < 2000 else 0.2)
     ax.axline((0, 0), slope=1, color="black", linestyle="--", linewidth=1, label="exact")
     top = 1.04 * max(given.max(), found.max())
     ax.set(xlim=(0, top), ylim=(0, top))

@@ -74,6 +74,7 @@ def scatter(
     x, flat = image[:, 0], not image[:, 1:2].any()
     y = np.random.default_rng(0).random(len(x)) if flat else image[:, 1]
     ax = style.prepared(ax, f"{noun} 1", f"no {noun} 2: spread at random" if flat else f"{noun} 2")
+    ax.locator_params(axis="x", nbins=6)
     if flat:
         ax.set_yticks([])
     elif not style.equal_scales(ax, np.array([np.ptp(x), np.ptp(y)])):

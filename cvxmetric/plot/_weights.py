@@ -77,6 +77,7 @@ def feature_weights(
     if len(kept) <= _MOST_NAMES:
         ax.bar_label(bars, fmt="{:.1%}" if unit_free else "{:.3g}", padding=3, size="small")
     ax.set(xlim=(0, 1.18 * weights.max() or 1), ylim=(len(kept) - 0.4, -0.6))
+    ax.locator_params(axis="x", nbins=5)
     if unit_free:
         ax.xaxis.set_major_formatter(style.matplotlib_module("ticker").PercentFormatter(1))
     _name_ticks(ax.yaxis, [names[j] for j in kept])

@@ -154,7 +154,12 @@ def test_held_out_pairs_are_matched_by_name(fit):
     np.testing.assert_allclose(heights(X[AWKWARD[1:] + AWKWARD[:1]]), heights(X))
 
 
-@pytest.mark.parametrize("method", [cm.lda, cm.lmnn])
+def grouped(X, y):
+    pairs = cm.Pairs.from_classes(X, y)
+    return cm.Problem(pairs, cm.terms.Logistic(), groups=np.arange(len(pairs)) % 9)
+
+
+@pytest.mark.parametrize("method", [cm.lda, cm.lmnn, grouped])
 def test_margins_add_up_to_the_accuracy(method, ax):
     fit = cm.solve(method(X, Y))
     right = plot.distances(fit, ax=ax).patches[0].get_data()
