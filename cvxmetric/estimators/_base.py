@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from numbers import Integral
 from typing import Any, Self
 
@@ -22,6 +23,11 @@ from cvxmetric.solvers.solve import solve
 
 class UnprovenConvergenceWarning(UnprovenWarning, ConvergenceWarning):
     """A fit ended without a proof. Filters for either base class catch it."""
+
+
+def ignoring(category: type[Warning]) -> AbstractContextManager[None]:
+    """A context in which these warnings are not shown."""
+    return warnings.catch_warnings(action="ignore", category=category)
 
 
 class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -107,17 +113,14 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         seed = self.random_state
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31 - 1)
-        valid = isinstance(seed, np.random.Generator | None) or isinstance(seed, Integral)
+        valid = isinstance(seed, np.random.Generator | Integral | None)
         if not valid or (isinstance(seed, Integral) and int(seed) < 0):
             raise InputError(f"random_state is {seed!r}. Pass a whole number >= 0, or None.")
         return np.random.default_rng(seed)
 
     def _solve(self, problem: Any, **options: Any) -> Any:
         options = {"tol": self.tol, "time_limit": self.time_limit} | options
-        with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore", UnprovenWarning
-            )  # _record says it, as scikit-learn does
+        with ignoring(UnprovenWarning):  # _record says it, as scikit-learn does
             return solve(problem, self.solver, **options)
 
     def _record(self, fit: Any) -> None:
@@ -126,7 +129,10 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             warn(fit.certificate.note, UnprovenConvergenceWarning)
 
     def _adopt(self, fit: Fit) -> Self:
-        self._use(fit.metric.truncate(self._n_kept(fit)))
+        metric = fit.metric.truncate(k := self._n_kept(fit))
+        if k < len(fit.metric.components):  # distances have shrunk, so the threshold is void
+            metric = Metric.from_components(metric.components, feature_names=metric.feature_names)
+        self._use(metric)
         self._record(fit)
         return self
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cvxmetric._arrays import Array, as_count
-from cvxmetric.errors import InputError, warn
+from cvxmetric._arrays import Array
+from cvxmetric.errors import InputError
 from cvxmetric.estimators._base import Learner, PairLearner
-from cvxmetric.estimators._neighbors import fair_sample
+from cvxmetric.estimators._sampling import rows_within
 from cvxmetric.evidence.orderings import Quadruplets
 from cvxmetric.evidence.pairs import Pairs
 from cvxmetric.methods.dml_eig import dml_eig
@@ -231,13 +231,8 @@ class LMNN(Learner):
         self.random_state = random_state
 
     def _fit_classes(self, X: Any, y: Array) -> Fit:
-        if self.max_rows is not None and len(y) > as_count(self.max_rows, "max_rows"):
-            rows = fair_sample(np.unique(y, return_inverse=True)[1], self.max_rows, self._rng())
-            warn(
-                f"LMNN is fitted on a sample of {len(rows):,} of the {len(y):,} rows, since its "
-                "work grows as their square. Pass max_rows=None to use all, or use LDML."
-            )
-            X, y = self._named(np.asarray(X)[rows]), y[rows]
+        rows = rows_within(self.max_rows, np.unique(y, return_inverse=True)[1], self._rng(), "LMNN")
+        X, y = self._named(np.asarray(X)[rows]), y[rows]
         return self._solve(
             lmnn(X, y, n_neighbors=self.n_neighbors, pull=self.pull, structure=self.structure)
         )

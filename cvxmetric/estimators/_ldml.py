@@ -1,60 +1,207 @@
-"""LDML as an estimator."""
+"""LDML as an estimator: from class labels, it draws its pairs under the metric it is learning."""
 
+import time
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
-from cvxmetric._arrays import Array
-from cvxmetric.estimators._base import PairLearner
-from cvxmetric.estimators._neighbors import fair_sample, neighbor_pairs
+from cvxmetric._arrays import Array, as_amount, as_count, require_choice
+from cvxmetric.errors import CvxmetricWarning, DataWarning
+from cvxmetric.estimators._base import PairLearner, ignoring
+from cvxmetric.estimators._neighbors import Neighborhoods, NeighborSearch
+from cvxmetric.estimators._sampling import fair_sample, rows_within
+from cvxmetric.evidence.base import Evidence
+from cvxmetric.evidence.orderings import Triplets
 from cvxmetric.evidence.pairs import Pairs
-from cvxmetric.methods.ldml import ldml
-from cvxmetric.metric import Metric, best_threshold
+from cvxmetric.metric import Metric
+from cvxmetric.model.noises import NOISE_LOSSES
+from cvxmetric.model.penalties import LogDet, Ridge, Trace
 from cvxmetric.model.problem import Problem
+from cvxmetric.model.terms import Penalty
 from cvxmetric.results.fit import Fit
+from cvxmetric.solvers.solve import solve
+
+# The prior gives a typical pair this squared distance: a few times the noise, whose scale is 1.
+_TYPICAL_Q = 2.5
+# Rounds before the last only choose pairs, so they are solved roughly, on this many anchors.
+_ROUGH_TOL = 3e-3
+_ROUGH_ANCHORS = 3000
+# They end once this share of the pairs stays the same.
+_SETTLED = 0.95
+# The prior must be positive definite, so it gives a constant column this much, in place of 0.
+_NEXT_TO_NOTHING = 1e-12
 
 
 class LDML(PairLearner):
-    """The most likely metric, if labels are noisy comparisons of distances with a threshold."""
+    r"""The most likely metric, if labels come from noisy comparisons with a threshold.
+
+    $$\min_{M \succ 0}\ \mathrm{mean}\,[-\log \Phi(m)]
+    + \frac{prior\_strength}{n}\,(\mathrm{tr}\,A - \log\det A - d), \qquad A = M M_0^{-1}$$
+
+    In a `PairClassifier`, the n pairs have the margins $m = l\,(q - \tau)$ of `cvxmetric.ldml`.
+    From classes, each of the n rows is paired with its nearest neighbours in its class and outside
+    it. No one threshold suits both dense and sparse regions, so each close pair is held against a
+    far pair of the same row: $m = q_{far} - q_{close}$. The neighbours are found again under the
+    learned metric until they settle. The prior $M_0$ is a multiple of the z-score distance, so the
+    features' units do not matter.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Keep this many rows of L, those that carry the most variance. The default is all.
+    n_neighbors : int
+        How many neighbours of each kind a row is paired with.
+    max_rounds : int
+        The most problems to solve. With 1, the pairs are those of the z-score distance.
+    prior_strength : float
+        The prior counts as this many rows, or given pairs.
+    trace, ridge : float, optional
+        The penalties of `cvxmetric.ldml`. If either is given, even as 0, they replace the prior.
+    noise : {"logistic", "gaussian", "laplace", "hypsecant"}
+        The distribution whose CDF is Phi.
+    structure : {"full", "diagonal"}
+        The form of M.
+    max_rows : int or None
+        A larger table is sampled down to this many rows, with a warning. None uses every row.
+    solver, tol
+        As for `cvxmetric.solve`, for the last problem.
+    time_limit : float, optional
+        Seconds for all rounds together, of which the last has about half or more.
+    random_state : int, numpy Generator or RandomState, or None
+        The seed of samples, drawn pairs and ties.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        The result of the last problem, ``fit_.problem``. From classes, ``metric.threshold`` is
+        fitted afterwards, to random pairs, with M held fixed.
+    certificate_ : Certificate
+        The proof for that problem, before the cut to `n_components`.
+    metric_ : Metric
+        The metric that `transform` applies.
+    components_ : ndarray of shape (n_components, n_features)
+        L, with M = L'L.
+    n_rounds_ : int
+        How many problems were solved, in a fit to classes.
+    """
 
     def __init__(
         self,
         n_components: int | None = None,
         *,
+        n_neighbors: int = 5,
+        max_rounds: int = 8,
+        prior_strength: float = 1.0,
+        trace: float | None = None,
+        ridge: float | None = None,
         noise: str = "logistic",
-        trace: float = 0.0,
-        ridge: float = 1e-3,
         structure: str = "full",
+        max_rows: int | None = 30_000,
         solver: str = "auto",
         tol: float = 1e-6,
         time_limit: float | None = None,
         random_state: Any = 0,
     ) -> None:
         self.n_components = n_components
-        self.noise = noise
+        self.n_neighbors = n_neighbors
+        self.max_rounds = max_rounds
+        self.prior_strength = prior_strength
         self.trace = trace
         self.ridge = ridge
+        self.noise = noise
         self.structure = structure
+        self.max_rows = max_rows
         self.solver = solver
         self.tol = tol
         self.time_limit = time_limit
         self.random_state = random_state
 
     def _problem(self, pairs: Pairs) -> Problem:
-        return ldml(pairs, self.noise, self.trace, self.ridge, self.structure)
+        L = _z_score(pairs._scale, np.zeros(pairs.n_features))
+        L *= np.sqrt(_TYPICAL_Q / np.count_nonzero(pairs._scale))
+        return self._penalised(pairs, L, pairs._total_weight)
+
+    def _fit_pairs(self, pairs: Pairs) -> Self:
+        super()._fit_pairs(pairs)
+        if self.metric_.threshold is None:
+            self._use(_with_threshold(self.components_, pairs, self.noise))
+        return self
+
+    def _penalised(self, evidence: Evidence, prior: Array, n: float) -> Problem:
+        require_choice(self.noise, list(NOISE_LOSSES), "noise")
+        strength = as_amount(self.prior_strength, "prior_strength")
+        penalties: list[Penalty] = [LogDet(strength / n, Metric.from_components(prior))]
+        if self.trace is not None or self.ridge is not None:
+            penalties = [Trace(self.trace or 0.0), Ridge(self.ridge or 0.0)]
+        loss = NOISE_LOSSES[self.noise]
+        return Problem(evidence, loss, penalties, structure=self.structure, name="ldml")
 
     def _fit_classes(self, X: Any, y: Array) -> Fit:
+        began, rng = time.perf_counter(), self._rng()
+        k, rounds = (as_count(getattr(self, name), name) for name in ("n_neighbors", "max_rounds"))
+        limit = np.inf if self.time_limit is None else as_amount(self.time_limit, "time_limit")
+
+        def left(share: float) -> float | None:
+            seconds = max(share * limit - (time.perf_counter() - began), 0.0)
+            return None if self.time_limit is None else seconds
+
+        with ignoring(DataWarning):  # the search names identical rows
+            random_pairs = Pairs.from_classes(X, y, rng)
         points, codes = np.asarray(X), np.unique(y, return_inverse=True)[1]
-        drawn = Pairs.from_classes(X, y, self._rng())
-        spread = points.std(axis=0)
-        image = points / np.where(spread > 0, spread, 1)
-        ij = neighbor_pairs(image, codes, fair_sample(codes, 4000, self._rng()), 5)
-        pairs = Pairs.from_indices(X, ij, similar=codes[ij[:, 0]] == codes[ij[:, 1]])
-        groups = np.unique(ij[:, 0], return_inverse=True)[1]
-        fit = self._solve(replace(self._problem(pairs), groups=groups))
-        L = fit.metric.components
-        q = np.square(drawn.differences() @ L.T).sum(axis=1)
-        tau = best_threshold(q, drawn.similar)
-        metric = Metric.from_components(L, tau, feature_names=pairs.feature_names, noise=self.noise)
-        return replace(fit, metric=metric)
+        rows = NeighborSearch(points, codes, rows_within(self.max_rows, codes, rng, "LDML"), rng)
+        sample = fair_sample(rows.codes, _ROUGH_ANCHORS, rng)
+        prior = _prior(points, rows, k, sample)
+
+        metric, near, self.n_rounds_ = Metric.from_components(prior), None, 1
+        while self.n_rounds_ < rounds and left(0.5) != 0:
+            earlier, near = near, rows.search(metric.components, k, sample)
+            if earlier is not None and near.overlap(earlier) >= _SETTLED:
+                break
+            problem = self._local_problem(X, near, prior)
+            with ignoring(CvxmetricWarning):
+                metric = solve(problem, "native", _ROUGH_TOL, left(0.5), warm_start=metric).metric
+            self.n_rounds_ += 1
+
+        near = rows.search(metric.components, k, np.arange(len(rows.rows)))
+        problem = self._local_problem(X, near, prior)
+        fit = self._solve(problem, time_limit=left(1), warm_start=metric)
+        metric = _with_threshold(fit.metric.components, random_pairs, self.noise)
+        return replace(fit, metric=metric, seconds=time.perf_counter() - began)
+
+    def _local_problem(self, X: Any, near: Neighborhoods, prior: Array) -> Problem:
+        triplets = Triplets.from_indices(X, near.triplets(), weights=near.weights())
+        return self._penalised(triplets, prior, near.copies.sum())
+
+
+def _z_score(spread: Array, size: Array) -> Array:
+    """The diagonal L that divides by each column's spread, given the size of constant ones."""
+    constant = np.maximum(size, spread.max()) / _NEXT_TO_NOTHING
+    return np.diag(1 / np.where(spread > 0, spread, constant))
+
+
+def _prior(points: Array, rows: NeighborSearch, k: int, sample: Array) -> Array:
+    """The z-score distance, scaled to the neighbours, with copies of a column counted once."""
+    shifted = points[rows.rows] - points[rows.rows[0]]
+    spread = shifted.std(axis=0)
+    scores = (shifted - shifted.mean(axis=0)) / np.where(spread > 0, spread, 1)
+    copies = np.count_nonzero(np.abs(scores.T @ scores) > (1 - 1e-10) * len(scores), axis=0)
+    L = _z_score(spread * np.sqrt(copies), np.abs(points[0]))
+    q = rows.search(L, k, sample).q
+    return L * np.sqrt(_TYPICAL_Q / np.median(q[np.isfinite(q) & (q > 0)]))
+
+
+def _with_threshold(L: Array, pairs: Pairs, noise: str) -> Metric:
+    """The metric L with the threshold under which these pairs' labels are most likely."""
+
+    def score(block: Any) -> Array:
+        return np.vstack([block.project(L.T).lengths(), block.signs, block.share])
+
+    q, signs, weights = np.hstack(pairs._blocks().map(score).collect())
+
+    def risk(tau: float) -> float:
+        return float(weights @ NOISE_LOSSES[noise].values(q[None] - tau, signs[None]))
+
+    tau = minimize_scalar(risk, bounds=(0, q.max()), method="bounded").x
+    return Metric.from_components(L, tau, feature_names=pairs.feature_names, noise=noise)

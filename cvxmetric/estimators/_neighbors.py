@@ -1,38 +1,124 @@
 """Pair points with their nearest neighbours, within their class and outside it."""
 
+from dataclasses import dataclass
+
 import numpy as np
+from scipy.special import softmax
 
 from cvxmetric._arrays import Array
+from cvxmetric.errors import warn
 from cvxmetric.evidence.blocks import even_cuts
 
-_DISTANCES_PER_BLOCK = 2**20
+_DISTANCES_PER_BLOCK = 2**19
+# Ties are broken at random on this scale, far above rounding, so that units cannot decide them.
+_JITTER = 1e-6
+# However doubtful an anchor's label, its chance of being right is taken to be this much.
+_LEAST_CHANCE = 1e-3
 
 
-def fair_sample(codes: Array, size: int, rng: np.random.Generator) -> Array:
-    """Sorted row numbers, shared as equally between the classes as their sizes allow."""
-    shuffled = rng.permutation(len(codes))
-    order = np.argsort(codes[shuffled], kind="stable")
-    rank = np.empty(len(codes), int)
-    rank[order] = np.arange(len(codes)) - np.searchsorted(*[codes[shuffled][order]] * 2)
-    return np.sort(shuffled[np.argsort(rank, kind="stable")[:size]])
+@dataclass(frozen=True)
+class Neighborhoods:
+    """Each anchor's k nearest rows of its class, then k of the others, with squared distances.
+
+    Each kind is in order of distance. Where there are fewer than k, the rest are at infinity.
+    """
+
+    anchors: Array
+    copies: Array
+    ends: Array
+    q: Array
+
+    def triplets(self) -> Array:
+        """Row numbers (anchor, close, far), 2k for each anchor, in which every neighbour appears.
+
+        The farthest close neighbour meets the nearest far one, and so on inwards: those couples
+        are the hardest to fit under one threshold. Then each meets the next far one as well.
+        """
+        k = self.q.shape[1] // 2
+        n_close, n_far = np.isfinite(self.q).reshape(-1, 2, k).sum(axis=2).T[:, :, None]
+        turn, shift = np.divmod(np.arange(2 * k), 2)
+        places = n_close - 1 - turn % n_close, k + (turn + shift) % n_far
+        close, far = (np.take_along_axis(self.ends, place, axis=1).ravel() for place in places)
+        return np.column_stack([self.anchors.repeat(2 * k), close, far])
+
+    def weights(self) -> Array:
+        """Each triplet's weight: less for an anchor that its neighbours contradict.
+
+        A convex loss would let mislabelled rows pull the hardest. So an anchor counts as the root
+        of the chance that a neighbour, drawn in proportion to exp(-2q), is of its class.
+        """
+        k = self.q.shape[1] // 2
+        chance = softmax(-2 * self.q, axis=1)[:, :k].sum(axis=1)
+        return (self.copies * np.sqrt(np.maximum(chance, _LEAST_CHANCE))).repeat(2 * k)
+
+    def overlap(self, earlier: "Neighborhoods") -> float:
+        """The share of these pairs that an earlier search from the same anchors also found."""
+        found = (self.ends[:, :, None] == earlier.ends[:, None, :]).any(axis=2)
+        return float(found[np.isfinite(self.q)].mean())
 
 
-def neighbor_pairs(points: Array, codes: Array, anchors: Array, k: int) -> Array:
-    """Row numbers of each anchor with its k nearest of its class and k nearest of the others."""
-    points = points - points.mean(axis=0)
-    norms = np.square(points).sum(axis=1)
-    found = []
-    for a, b in even_cuts(len(anchors), _DISTANCES_PER_BLOCK // len(points)):
-        rows = anchors[a:b]
-        q = norms[rows, None] + norms - 2 * points[rows] @ points.T
-        q[q <= 1e-12 * (norms[rows, None] + norms)] = np.inf
-        same = codes[rows, None] == codes
-        m = min(k, len(points) - 1)
-        ends, valid = [], []
-        for kind in (same, ~same):
-            masked = np.where(kind, q, np.inf)
-            ends.append(np.argpartition(masked, m - 1, axis=1)[:, :m])
-            valid.append(np.isfinite(np.take_along_axis(masked, ends[-1], axis=1)))
-        keep = np.hstack(valid) & (valid[0].any(axis=1) & valid[1].any(axis=1))[:, None]
-        found.append(np.c_[rows[keep.nonzero()[0]], np.hstack(ends)[keep]])
-    return np.vstack(found)
+class NeighborSearch:
+    """The distinct labelled rows of a table, in order of class, to be searched under any metric."""
+
+    def __init__(self, points: Array, codes: Array, rows: Array, rng: np.random.Generator) -> None:
+        location = np.unique(points[rows] + 0.0, axis=0, return_inverse=True)[1].ravel()
+        # Classes go in order of first appearance, so that renaming them changes nothing.
+        codes = np.unique(codes, return_index=True)[1][codes][rows]
+        _, first, copies = np.unique(
+            location * len(points) + codes, return_index=True, return_counts=True
+        )
+        _warn_of_clashes(rows[first], location[first])
+        order = np.lexsort((first, codes[first]))
+        kept = first[order]
+        self.rows, self.codes, self._copies = rows[kept], codes[kept], copies[order]
+        self._location = location[kept]
+        self._points = points[self.rows] - points[self.rows].mean(axis=0)
+        self._jitter = 1 + _JITTER * rng.random(len(kept))
+
+    def search(self, L: Array, k: int, among: Array) -> Neighborhoods:
+        """Search from the sorted positions `among`, leaving out those that lack a kind of pair."""
+        image = self._points @ L.T
+        norms = np.square(image).sum(axis=1)
+        left = np.column_stack([-2 * image, norms, np.ones(len(image))])
+        right = np.vstack([image.T, np.ones(len(image)), norms]) * self._jitter
+        found = [
+            self._nearest(left[members[a:b]] @ right, members[a:b], k)
+            for members in np.split(among, np.flatnonzero(np.diff(self.codes[among])) + 1)
+            for a, b in even_cuts(len(members), _DISTANCES_PER_BLOCK // len(image))
+        ]
+        ends, q = map(np.vstack, zip(*found, strict=True))
+        mixed = np.isfinite(q).reshape(len(q), 2, k).any(axis=2).all(axis=1)
+        anchors, ends = among[mixed], self.rows[ends[mixed]]
+        return Neighborhoods(self.rows[anchors], self._copies[anchors], ends, q[mixed].clip(0))
+
+    def _nearest(self, q: Array, anchors: Array, k: int) -> tuple[Array, Array]:
+        """The neighbours of anchors of one class, given their squared distances to every row."""
+        code = self.codes[anchors[0]]
+        start, stop = np.searchsorted(self.codes, [code, code + 1])
+        q[self._location[anchors, None] == self._location] = np.inf
+        if stop - start == 1 and self._copies[start] > 1:  # its copies are all that it has
+            q[0, start] = 0
+        close, q_close = _smallest(q[:, start:stop], k)
+        q[:, start:stop] = np.inf
+        far, q_far = _smallest(q, k)
+        return np.hstack([start + close, far]), np.hstack([q_close, q_far])
+
+
+def _smallest(q: Array, k: int) -> tuple[Array, Array]:
+    """The places and the values of each row's k smallest, ascending, padded with infinity."""
+    width = q.shape[1]
+    if width < k:
+        q = np.pad(q, [(0, 0), (0, k - width)], constant_values=np.inf)
+    places = np.argpartition(q, k - 1, axis=1)[:, :k]
+    order = np.take_along_axis(q, places, axis=1).argsort(axis=1)
+    places = np.take_along_axis(places, order, axis=1)
+    return places % width, np.take_along_axis(q, places, axis=1)
+
+
+def _warn_of_clashes(rows: Array, location: Array) -> None:
+    if len(clashes := np.flatnonzero(np.diff(location) == 0)):
+        i, j = sorted(rows[clashes[0] : clashes[0] + 2])
+        warn(
+            f"Rows {i} and {j} are identical but in different classes. No metric can separate "
+            f"them, so such pairs are left out ({len(clashes)} in all)."
+        )
