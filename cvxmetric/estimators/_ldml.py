@@ -11,7 +11,7 @@ from cvxmetric._arrays import Array, as_amount, as_count, require_choice
 from cvxmetric.errors import CvxmetricWarning, DataWarning
 from cvxmetric.estimators._base import PairLearner, ignoring
 from cvxmetric.estimators._neighbors import Neighborhoods, NeighborSearch
-from cvxmetric.estimators._sampling import fair_sample, rows_within
+from cvxmetric.estimators._sampling import rows_within
 from cvxmetric.evidence.base import Evidence
 from cvxmetric.evidence.orderings import Triplets
 from cvxmetric.evidence.pairs import Pairs
@@ -151,7 +151,7 @@ class LDML(PairLearner):
             random_pairs = Pairs.from_classes(X, y, rng)
         points, codes = np.asarray(X), np.unique(y, return_inverse=True)[1]
         rows = NeighborSearch(points, codes, rows_within(self.max_rows, codes, rng, "LDML"), rng)
-        sample = fair_sample(rows.codes, _ROUGH_ANCHORS, rng)
+        sample = rows.sample(_ROUGH_ANCHORS, rng)
         prior = _prior(points, rows, k, sample)
 
         metric, near, self.n_rounds_ = Metric.from_components(prior), None, 1

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import softmax
 
 from cvxmetric._arrays import Array
-from cvxmetric.errors import warn
+from cvxmetric.errors import InputError, warn
+from cvxmetric.estimators._sampling import fair_sample
 from cvxmetric.evidence.blocks import even_cuts
 
 _DISTANCES_PER_BLOCK = 2**19
@@ -74,6 +75,13 @@ class NeighborSearch:
         self._location = location[kept]
         self._points = points[self.rows] - points[self.rows].mean(axis=0)
         self._jitter = 1 + _JITTER * rng.random(len(kept))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Array:
+        """The sorted positions of at most this many rows, none of them alone in its class."""
+        paired = np.flatnonzero(np.bincount(self.codes, self._copies)[self.codes] > 1)
+        if not len(paired):
+            raise InputError("No two sampled rows share a class. Raise max_rows.")
+        return paired[fair_sample(self.codes[paired], size, rng)]
 
     def search(self, L: Array, k: int, among: Array) -> Neighborhoods:
         """Search from the sorted positions `among`, leaving out those that lack a kind of pair."""

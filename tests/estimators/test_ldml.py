@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist, pdist
+from sklearn.datasets import make_moons
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import cvxmetric as cm
+from cvxmetric.estimators import LDML
+
+
+def distances(X, y, **options):
+    return pdist(LDML(**options).fit_transform(X, y))
+
+
+@pytest.mark.parametrize("units", [1e10, 1e-10, [1e-6, 3, 1e5, -0.1]])
+def test_units_do_not_matter_even_with_ties(blobs, units):
+    X, y = np.round(blobs[0] * 2), blobs[1]
+    assert_allclose(distances(X * units, y), distances(X, y), rtol=1e-4)
+
+
+def test_constant_and_copied_columns_change_nothing(blobs):
+    X, y = blobs
+    wider = np.c_[X, np.full(60, 0.1), -2 * X[:, 0]]
+    assert_allclose(distances(wider, y, tol=1e-9), distances(X, y, tol=1e-9), rtol=1e-3)
+    assert np.abs(LDML().fit(wider, y).components_[:, 4]).max() < 1e-9
+
+
+def test_renaming_classes_changes_nothing(blobs):
+    X, y = blobs
+    renamed = LDML().fit(X, np.array(["z", "b", "a"])[y])
+    assert_array_equal(renamed.components_, LDML().fit(X, y).components_)
+
+
+def test_one_round_pairs_the_z_score_neighbours(blobs):
+    X, y = blobs
+    ijk = LDML(max_rounds=1, n_neighbors=3).fit(X, y).fit_.problem.evidence.indices
+    order = cdist(X, X, "seuclidean").argsort(axis=1)[:, 1:]
+    for i, row in enumerate(order):
+        _, close, far = ijk[ijk[:, 0] == i].T
+        assert set(close) == set(row[y[row] == y[i]][:3])
+        assert set(far) == set(row[y[row] != y[i]][:3])
+
+
+def test_the_certified_objective_is_the_documented_one(blobs):
+    X, y = blobs
+    model = LDML(prior_strength=2).fit(X, y)
+    triplets, (penalty,) = model.fit_.problem.evidence, model.fit_.problem.penalties
+    i, j, k = triplets.indices.T
+    q = cdist(model.transform(X), model.transform(X), "sqeuclidean")
+    loss = np.average(np.logaddexp(0, q[i, j] - q[i, k]), weights=triplets.weights)
+    A = model.get_mahalanobis_matrix() @ np.linalg.inv(penalty.prior.matrix)
+    value = loss + 2 / 60 * (np.trace(A) - np.linalg.slogdet(A)[1] - 4)
+    assert model.certificate_.objective == pytest.approx(value)
+    other = cm.solve(model.fit_.problem, "clarabel").certificate.objective
+    assert other == pytest.approx(value, abs=2e-6)
+
+
+def test_features_of_noise_are_seen_through():
+    X, y = make_moons(600, noise=0.15, random_state=0)
+    X = np.c_[X, np.random.default_rng(0).normal(size=(600, 8))]
+    plain, learned = (
+        make_pipeline(step, KNeighborsClassifier(3)).fit(X[:300], y[:300]).score(X[300:], y[300:])
+        for step in (StandardScaler(), LDML())
+    )
+    assert learned > plain + 0.05
+
+
+def test_the_saved_metric_predicts_close_and_far(blobs, tmp_path):
+    X, y = blobs
+    LDML().fit(X, y).fit_.save(tmp_path / "model.json")
+    metric, pairs = cm.load(tmp_path / "model.json").metric, cm.Pairs.from_classes(X, y)
+    chance = metric.predict_proba(*X[pairs.indices.T])
+    # At the most likely threshold, the expected share of close pairs is the observed one.
+    assert chance.mean() == pytest.approx(pairs.similar.mean(), abs=1e-4)
+    assert np.mean((chance > 0.5) == pairs.similar) > 0.7
+
+
+def test_classes_of_copies_still_have_close_pairs():
+    model = LDML().fit([[0], [0], [2], [2]], list("AABB"))
+    assert model.certificate_.status == "optimal"
+    assert model.metric_.predict([[0], [0]], [[0], [2]]).tolist() == [True, False]
+
+
+def test_a_given_penalty_replaces_the_prior(blobs):
+    assert LDML(ridge=0.01).fit(*blobs).fit_.problem.penalties == (cm.terms.Ridge(0.01),)

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_wine
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+import cvxmetric as cm
+from cvxmetric.errors import DataWarning, UnprovenWarning
+from cvxmetric.estimators import LDA, LDML
+
+X, y = load_wine(return_X_y=True)
+FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
+
+
+@pytest.mark.parametrize(
+    ("method", "steps", "options"),
+    [
+        ("euclidean", [], {}),
+        ("manhattan", [], {"p": 1}),
+        ("minkowski", [], {"p": 3}),
+        ("cosine", [], {"metric": "cosine"}),
+        ("z-score", [StandardScaler()], {}),
+        ("min-max", [MinMaxScaler()], {}),
+        ("lda", [LDA()], {}),
+    ],
+)
+def test_scores_equal_a_pipelines(method, steps, options):
+    pipeline = make_pipeline(*steps, KNeighborsClassifier(3, **options))
+    expected = cross_val_score(pipeline, X, y, cv=FOLDS)
+    row = cm.compare(X, y, methods=[method]).loc[method]
+    assert_allclose(row["scores"], expected)
+    assert_allclose([row["accuracy"], row["std"]], [expected.mean(), expected.std(ddof=1)])
+
+
+def test_mahalanobis_inverts_the_training_covariance_even_if_singular():
+    expected = []
+    for train, test in FOLDS.split(X, y):
+        inverse = {"VI": np.linalg.inv(np.cov(X[train].T))}
+        model = KNeighborsClassifier(3, metric="mahalanobis", metric_params=inverse)
+        expected.append(model.fit(X[train], y[train]).score(X[test], y[test]))
+    table = cm.compare(np.c_[X, X[:, 0], np.ones(len(X))], y, methods=["mahalanobis"])
+    assert_allclose(table["scores"].iloc[0], expected)
+
+
+def test_random_labels_score_no_better_than_chance():
+    # Fitted on all rows, these learners would separate the classes perfectly.
+    noise = np.random.default_rng(0).normal(size=(40, 38))
+    methods = {"lda": LDA(shrinkage=1e-3), "ldml": LDML(max_rounds=1)}
+    assert cm.compare(noise, np.arange(40) % 2, methods=methods)["accuracy"].max() < 0.7
+
+
+def test_missing_cells_are_filled_from_the_training_rows():
+    holed = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+    pipeline = make_pipeline(SimpleImputer(), StandardScaler(), KNeighborsClassifier(3))
+    table = cm.compare(holed, y, methods=["z-score"], missing="impute")
+    assert_allclose(table["scores"].iloc[0], cross_val_score(pipeline, holed, y, cv=FOLDS))
+    with pytest.raises(cm.InputError, match="nan in row"):
+        cm.compare(holed, y)
+
+
+def test_all_methods_run_and_the_best_comes_first():
+    table = cm.compare(X[::4, :4], y[::4], folds=2)
+    assert len(table) == 16
+    assert table["accuracy"].is_monotonic_decreasing
+    assert not table["unproven"].any()
+
+
+def test_failures_and_missing_proofs_are_reported():
+    with pytest.warns(DataWarning, match="wide has no score"):
+        table = cm.compare(X, y, methods={"wide": LDA(5), "plain": "euclidean"})
+    assert table["accuracy"].isna().to_dict() == {"plain": False, "wide": True}
+    with pytest.warns(UnprovenWarning):
+        assert cm.compare(X, y, methods=["itml"], time_limit=0)["unproven"].iloc[0] == 5
+
+
+@pytest.mark.parametrize(
+    "options", [{"methods": ["nca"]}, {"methods": "lda"}, {"folds": 1}, {"n_neighbors": 500}]
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(cm.InputError, match=next(iter(options)).rstrip("s")):
+        cm.compare(X, y, **options)
