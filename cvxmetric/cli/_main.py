@@ -14,6 +14,8 @@ from cvxmetric.errors import InputError
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line on `argv`, or on the process's arguments, and return the exit code."""
+    # A stream that the shell has closed is None.
+    sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -49,8 +49,6 @@ def in_flags(message: str) -> str:
 
 def tell(kind: str, message: str) -> None:
     """Write a message to standard error: on one line for a log, wrapped for a terminal."""
-    if sys.stderr is None:
-        return
     text = f"{kind}: {printable(message)}"
     if sys.stderr.isatty():
         width = min(shutil.get_terminal_size().columns, 100)

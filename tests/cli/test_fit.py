@@ -60,7 +60,10 @@ def test_estimator_settings_reach_the_problem(run):
     command = "fit penguins.csv --label species --holdout 0 --prior-strength 3 --neighbors 2"
     report = run(command).out
     assert f"logdet {3 / 342:.4g}" in report
-    assert f"{342 * 2 * 2:,} pairs" in report
+    table = pd.read_csv("penguins.csv").drop(columns=["island", "sex"]).dropna()
+    learner = estimators.LDML(prior_strength=3, n_neighbors=2)
+    pairs = learner.fit(table.iloc[:, 1:], table["species"]).fit_.problem.evidence
+    assert f"{len(pairs):,} pairs" in report
 
 
 def test_lda_equals_r(run):

@@ -35,6 +35,6 @@ def run(args: Namespace) -> int:
     }
     if metric.noise is not None:
         columns["probability_close"] = each(metric.predict_proba)
-    header = ["first", "second", *columns]
+    header = ["id_1", "id_2", *columns]
     write_table(args.out, header, columns.values(), ids=pairs.ids, usable=pairs.usable)
     return DONE
