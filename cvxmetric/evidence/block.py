@@ -68,7 +68,7 @@ class Block:
         return np.bincount(self.groups, values.ravel(), n_groups)
 
     def screened(self, margin: float) -> "Block":
-        """A block, perhaps smaller, with all the comparisons whose margin at M = I is below this."""
+        """A block, perhaps smaller, with every comparison whose margin at M = I is below this."""
         return self
 
     def thinned(self, weights: Array) -> tuple["Block", Array]:

@@ -25,29 +25,44 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _set_threads(counts: dict[Any, int]) -> None:
+    # threadpoolctl lets one thread at a time set OpenBLAS's limit. This empty scope hands it back.
+    with _blas().select(user_api=[]).limit():
+        for library, count in counts.items():
+            library.set_num_threads(count)
+
+
+def _is_per_thread(library: Any) -> bool:
+    return library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp"
+
+
+def _hold_worker() -> None:
+    _set_threads({library: 1 for library in _blas().lib_controllers if _is_per_thread(library)})
+
+
 class _Hold:
-    """BLAS's limit is global, so fits that overlap share one hold and the last releases it."""
+    """A limit may be global, so fits that overlap share one hold and the last releases it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._allowed = 1
-        self._limit: Any = None
+        self._found: dict[Any, int] = {}
 
     def __enter__(self) -> int:
+        """Hold BLAS to one thread, and return how many workers may take its place."""
         with self._lock:
             if not self._holders:
-                counts = [library.num_threads for library in _blas().lib_controllers]
-                self._allowed = min(counts, default=1)
-                self._limit = _blas().limit(limits=1)
+                self._found = {library: library.num_threads for library in _blas().lib_controllers}
             self._holders += 1
-            return self._allowed
+            _set_threads(dict.fromkeys(self._found, 1))
+            held = all(library.num_threads == 1 for library in self._found)
+            return max(self._found.values(), default=1) if held else 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._holders -= 1
-            if not self._holders:
-                self._limit.restore_original_limits()
+            found = self._found.items()
+            _set_threads({lib: n for lib, n in found if _is_per_thread(lib) or not self._holders})
 
 
 _hold = _Hold()
@@ -60,7 +75,7 @@ def parallel() -> Iterator[None]:
         if workers == 1 or _pool.get() is not None:
             yield
             return
-        pool = ThreadPoolExecutor(workers, "cvxmetric")
+        pool = ThreadPoolExecutor(workers, "cvxmetric", _hold_worker)
         token = _pool.set(pool)
         try:
             yield

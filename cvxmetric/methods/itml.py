@@ -23,7 +23,7 @@ def itml(
     structure: str = "full",
     constraints: Callable[[Any, Any], Any] | None = None,
 ) -> Problem:
-    r"""The metric nearest a prior that keeps close pairs below one bound and far pairs above another.
+    r"""Stay near a prior, and keep close pairs below one bound and far pairs above another.
 
     $$\min_{M \succ 0}\ \mathrm{tr}(M M_0^{-1}) - \log\det(M M_0^{-1}) - d
     + \gamma \sum (r - \log r - 1)$$

@@ -7,7 +7,7 @@ A weight names an affine function below a comparison's loss. Adding those up giv
 for every feasible point, and the least value of the right side is a bound on the optimum.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -48,6 +48,8 @@ class Proof:
     bound: float
     weights: Any
     multipliers: tuple[Any, ...] = ()
+    # G is singular to rounding, as it must be if M can grow at no cost.
+    on_boundary: bool = False
 
 
 def judge(problem: Problem, point: Point, proof: Proof, tol: float) -> Certificate:
@@ -71,10 +73,15 @@ def judge(problem: Problem, point: Point, proof: Proof, tol: float) -> Certifica
 
 def evaluate(problem: Problem, point: Point) -> tuple[float, bool]:
     """The minimised objective at a point, and whether it gets every comparison right."""
-    losses, wrong = problem._blocks().map(partial(_score, problem.loss, point)).sum()
-    frame, identity = problem._frame(point.factor.T), np.eye(len(point.factor))
-    penalty = sum(penalty.value(identity, frame) for penalty in problem.penalties)
-    return float((max(losses) if problem.loss.worst_case else losses) + penalty), not wrong
+    loss, all_right = total_loss(problem, partial(scores, point=point))
+    frame = _own_frame(problem, point)
+    return loss + sum(p.value(np.eye(frame.size), frame) for p in problem.penalties), all_right
+
+
+def total_loss(problem: Problem, scores_of: Callable[[Block], Array]) -> tuple[float, bool]:
+    """The loss at these scores, and whether they get every comparison right."""
+    losses, wrong = problem._blocks().map(partial(_score, problem.loss, scores_of)).sum()
+    return float(max(losses) if problem.loss.worst_case else losses), not wrong
 
 
 def violations(problem: Problem, point: Point) -> dict[str, float]:
@@ -92,7 +99,7 @@ def violations(problem: Problem, point: Point) -> dict[str, float]:
 def budget_spent(problem: Problem, point: Point) -> float:
     """The left side of the budget constraint."""
     assert problem.budget is not None
-    return float(np.trace(problem.budget.matrix(problem._frame(point.factor.T))))
+    return float(np.trace(problem.budget.matrix(_own_frame(problem, point))))
 
 
 def prove(
@@ -107,15 +114,17 @@ def prove(
     added = constraints.lagrangian(problem, point, multipliers)
     Q = frame.restrict(frame.basis.T @ added.matrix @ frame.basis)
     G, h = below.G + P + Q, below.h + added.thresholds
+    on_boundary = False
     if not (np.isfinite(G).all() and (h >= -ROUNDING * below.h_size).all()):
         lowest = -np.inf
     elif closing := problem.budget or problem._curved:
         lowest = closing.lowest(G, frame)
     else:
         size = below.G_size + np.abs(np.diag(P)) + np.abs(np.diag(Q))
-        lowest = 0.0 if is_semidefinite(G, size) else -np.inf
+        room = definiteness(G, size)
+        lowest, on_boundary = 0.0 if room >= -1 else -np.inf, room <= 1
     bound = np.fmax(below.constant + added.constant + lowest, -np.inf)  # NaN proves nothing
-    return Proof(float(bound), weights, tuple(multipliers))
+    return Proof(float(bound), weights, tuple(multipliers), on_boundary)
 
 
 def minorant(problem: Problem, weights: Any) -> Minorant:
@@ -136,12 +145,12 @@ def proof_frame(problem: Problem) -> Frame:
     return problem._white_frame(whole=problem.constraints is not None)
 
 
-def is_semidefinite(G: Array, size: Array) -> bool:
-    """Whether G >= 0, up to the rounding of sums whose diagonal terms have this size."""
+def definiteness(G: Array, size: Array) -> float:
+    """G's least eigenvalue, in units of its rounding; `size` is that of its diagonal's terms."""
     if G[size == 0].any():
-        return False
+        return -np.inf
     unit = np.sqrt(np.where(size > 0, size, 1.0))
-    return bool(np.linalg.eigvalsh(G / np.outer(unit, unit))[0] >= -ROUNDING * len(G))
+    return float(np.linalg.eigvalsh(G / np.outer(unit, unit))[0] / (ROUNDING * len(G)))
 
 
 def scores(block: Block, point: Point) -> Array:
@@ -156,8 +165,15 @@ def weighted_sum(share: Array, values: Array) -> float:
     return float(share[share > 0] @ values[share > 0] if np.isnan(result) else result)
 
 
-def _score(loss: Loss, point: Point, block: Block) -> tuple[Any, int]:
-    x = scores(block, point)
+def _own_frame(problem: Problem, point: Point) -> Frame:
+    """The frame in which the point's matrix is the identity."""
+    if problem.structure == "diagonal":
+        return problem._frame(np.diag(np.linalg.norm(point.factor, axis=0)))
+    return problem._frame(point.factor.T)
+
+
+def _score(loss: Loss, scores_of: Callable[[Block], Array], block: Block) -> tuple[Any, int]:
+    x = scores_of(block)
     values = loss.values(x, block.signs)
     wrong = int(np.count_nonzero(~(margins(x, block.signs) > 0) & (block.share > 0)))
     if loss.worst_case:

@@ -41,6 +41,14 @@ def threshold_variable(problem: Problem) -> Any:
     return cp.Variable(() if problem.groups is None else problem._n_thresholds, name="tau")
 
 
+def plain_variables(problem: Problem) -> tuple[Any, Any]:
+    """M and tau in the user's coordinates."""
+    import cvxpy as cp
+
+    d = problem.evidence.n_features
+    return cp.Variable((d, d), symmetric=True, name="M"), threshold_variable(problem)
+
+
 def build(problem: Problem, M: Any, tau: Any) -> list[Any]:
     """Call the user's function, and refuse what is not a convex constraint."""
     import cvxpy as cp
@@ -107,10 +115,7 @@ class _Evaluation:
     """The constraints at a point x = (M's entries, thresholds)."""
 
     def __init__(self, problem: Problem, point: Point) -> None:
-        import cvxpy as cp
-
-        d, matrix = problem.evidence.n_features, point.factor.T @ point.factor
-        M, tau = cp.Variable((d, d), symmetric=True, name="M"), threshold_variable(problem)
+        matrix, (M, tau) = point.factor.T @ point.factor, plain_variables(problem)
         self.variables = [M] if tau is None else [M, tau]
         self.constraints = build(problem, M, tau)
         self.x = np.r_[matrix.ravel(), point.thresholds]
@@ -128,7 +133,7 @@ class _Evaluation:
             variable.value = values.reshape(variable.shape)
 
     def standard_form(self, constraint: Any) -> tuple[str, Any]:
-        """An expression that must be zero, nonpositive or negative semidefinite, if there is one."""
+        """An expression that must be zero, nonpositive or negative semidefinite, if any."""
         from cvxpy import constraints as kinds
 
         if {v.id for v in constraint.variables()} <= {v.id for v in self.variables}:

@@ -62,7 +62,7 @@ class Pull(_Weighted, LinearPenalty):
 
     @cached_property
     def _root(self) -> Array:
-        return np.linalg.qr(self.differences, mode="r")
+        return np.asarray(np.linalg.qr(self.differences, mode="r"))
 
     def matrix(self, frame: Frame) -> Array:
         return self.weight * frame.express(self._root)

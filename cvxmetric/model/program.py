@@ -15,7 +15,7 @@ from cvxmetric.model.memory import require_memory
 from cvxmetric.model.problem import Problem
 from cvxmetric.model.scaling import starting_frame
 
-# Peak bytes of compiling and solving: for a coefficient, and for an entry of the PSD cone's Hessian.
+# Peak bytes of compiling and solving, per coefficient and per entry of the PSD cone's Hessian.
 _BYTES_PER_COEFFICIENT = 250
 _BYTES_PER_HESSIAN_ENTRY = 50
 
@@ -110,7 +110,8 @@ def _require_room(problem: Problem, frame: Frame) -> None:
     coefficients = len(evidence) * (evidence._arms * entries + 10)
     require_memory(
         _BYTES_PER_COEFFICIENT * coefficients + _BYTES_PER_HESSIAN_ENTRY * entries**2,
-        f"A conic program for {len(evidence):,} {evidence._noun}s on {evidence.n_features} features",
+        f"A conic program for {len(evidence):,} {evidence._noun}s "
+        f"on {evidence.n_features} features",
         "Use solver='native', which works block by block but takes no constraints; "
         "or use structure='diagonal', or fewer comparisons.",
     )

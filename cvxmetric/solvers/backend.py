@@ -21,10 +21,14 @@ def installed(solver: str) -> str:
     return solver.upper()
 
 
-def run(program: cp.Problem, solver: str, accuracy: float, seconds: float, **extra: Any) -> str:
+def run(
+    program: cp.Problem, solver: str, accuracy: float, seconds: float, cautious: bool = False
+) -> str:
     """Solve, and return CVXPY's status, which is a hint and no proof. Ctrl-C gets through."""
     solver = installed(solver)
-    options = _options(solver, accuracy, seconds) | extra
+    options = _options(solver, accuracy, seconds)
+    if cautious and solver == cp.CLARABEL:  # long steps are what stalls it on exponential cones
+        options["max_step_fraction"] = 0.8
     try:
         data, chain, inverse = program.get_problem_data(solver, solver_opts=options)
     except cp.SolverError as error:
@@ -58,7 +62,8 @@ def _options(solver: str, accuracy: float, seconds: float) -> dict[str, Any]:
         }
     if solver == cp.CLARABEL:
         tolerances = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy / 100)
-        return tolerances | {"time_limit": seconds}
+        # An answer that it doubts is still worth checking.
+        return tolerances | {"time_limit": seconds, "accept_unknown": True}
     return {}
 
 
@@ -71,7 +76,8 @@ def _clarabel(data: dict[str, Any], options: dict[str, Any]) -> Any:
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     for name, value in options.items():
-        setattr(settings, name, value)
+        if name != "accept_unknown":  # which is CVXPY's own
+            setattr(settings, name, value)
     quadratic = sparse.triu(data["P"]) if "P" in data else sparse.csc_array((len(data["c"]),) * 2)
     cones = dims_to_solver_cones(data["dims"])
     solver = clarabel.DefaultSolver(
@@ -84,7 +90,7 @@ def _clarabel(data: dict[str, Any], options: dict[str, Any]) -> Any:
 
 @contextmanager
 def _noting_interrupts() -> Iterator[threading.Event]:
-    """Turn Ctrl-C into a flag, and raise it on the way out. A callback's exception would be lost."""
+    """Turn Ctrl-C into a flag and raise it on the way out: a callback's exception is lost."""
     interrupted = threading.Event()
     usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
     if not usual or threading.current_thread() is not threading.main_thread():

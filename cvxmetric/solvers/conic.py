@@ -26,6 +26,7 @@ _REFIT_FROM = 2
 
 def candidates(problem: Problem, solver: str, tol: float, monitor: Monitor) -> Iterator[Candidate]:
     """Yield the answer of each attempt that gives one."""
+    constraints.build(problem, *constraints.plain_variables(problem))  # so that errors read well
     frame, X = starting_frame(problem), None
     for attempt, share in enumerate(_TIGHTENING):
         if attempt == 0 or (attempt >= _REFIT_FROM and X is not None):
@@ -34,7 +35,9 @@ def candidates(problem: Problem, solver: str, tol: float, monitor: Monitor) -> I
             added = constraints.build(problem, parts.M, parts.tau)
             conic = cp.Problem(cp.Minimize(parts.cost), [*parts.constraints, *added])
         accuracy = max(min(tol, 1e-4) * share, 1e-12)
-        status = backend.run(conic, solver, accuracy, monitor.seconds_left)
+        status = backend.run(
+            conic, solver, accuracy, monitor.seconds_left, cautious=attempt >= _REFIT_FROM
+        )
         if added and X is None:
             _refuse_if_hopeless(status)
         if status in cp.settings.SOLUTION_PRESENT and np.isfinite(parts.X.value).all():

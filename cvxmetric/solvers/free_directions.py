@@ -35,10 +35,11 @@ def set_aside(problem: Problem) -> tuple[Problem, Callable[[Point, float], Point
     if not reaching:
         return None
     if reaching == n_far or not problem.loss.worst_case:
+        spanned = pairs.n_features - free.shape[1]
         raise UnboundedError(
-            f"The problem is unbounded. The close pairs span only {pairs.n_features - free.shape[1]} "
-            f"of the {pairs.n_features} dimensions, and {reaching:,} of the {n_far:,} far pairs "
-            "differ outside that span, where distances can grow at no cost. Add close pairs, "
+            f"The problem is unbounded. The close pairs span only {spanned} of the "
+            f"{pairs.n_features} dimensions, and {reaching:,} of the {n_far:,} far pairs differ "
+            "outside that span, where distances can grow at no cost. Add close pairs, "
             "use fewer features, or set shrinkage= (0.01, say)."
         )
     weights = pairs._join(pairs._blocks().map(lambda block: block.share * (reach(block) == 0)))
@@ -47,7 +48,7 @@ def set_aside(problem: Problem) -> tuple[Problem, Callable[[Point, float], Point
         extra = free.T * np.sqrt(2 * objective / min(shortest))
         stacked = np.vstack([point.factor, extra])
         if problem.structure == "full":
-            stacked = np.linalg.qr(stacked, mode="r")
+            stacked = np.linalg.qr(stacked).R
         return replace(point, factor=stacked)
 
     return replace(problem, evidence=pairs._reweighted(weights)), stretch

@@ -26,6 +26,11 @@ def pursue(
         referee.offer_point(stretch(point, certificate.objective), -certificate.objective)
     elif solver == "native":
         _natively(referee, monitor, start)
+    elif solver == "auto":
+        _by_cones(referee, solver := "clarabel", monitor)
+        if not (referee.proved or monitor.out_of_time):
+            _by_cones(referee, "scs", monitor)
+            solver += "+scs"
     else:
         _by_cones(referee, solver, monitor)
         if not (referee.proved or monitor.out_of_time or problem.constraints):

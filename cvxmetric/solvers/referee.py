@@ -1,12 +1,14 @@
 """Keep the best point and the best proved bound of a solve, and have them checked."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cvxmetric._arrays import Array
-from cvxmetric.metric import Metric, with_fixed_signs
+from cvxmetric.evidence.block import Block
+from cvxmetric.metric import with_fixed_signs
 from cvxmetric.model import check
 from cvxmetric.model.certificate import SEPARABLE, UNPROVEN, Certificate
 from cvxmetric.model.problem import Point, Problem
@@ -75,7 +77,7 @@ class Referee:
         while certificate.status == SEPARABLE and self.tol < certificate.objective:
             point = point.scaled(2.0)
             certificate = check.judge(problem, point, self.proof, self.tol)
-        if certificate.proved and not self._survives_rounding(point):
+        if certificate.proved and not self._survives_rounding(point, certificate):
             note = (
                 "The optimum rests on differences between nearly collinear columns, too fine for "
                 "metric.matrix to hold in float64. Drop one of those columns, or set ridge=."
@@ -90,7 +92,7 @@ class Referee:
         # An unproven certificate has a note only if its point may be infeasible.
         return not certificate.proved, bool(certificate.note), self._minimised(certificate)
 
-    def _survives_rounding(self, point: Point) -> bool:
+    def _survives_rounding(self, point: Point, certificate: Certificate) -> bool:
         """Whether the proof for L also holds for L'L as float64 stores it."""
         L, evidence = point.factor, self.problem.evidence
         if self.problem.structure == "diagonal":
@@ -98,11 +100,18 @@ class Referee:
         error = np.finfo(float).eps * (np.linalg.norm(L, axis=0) @ evidence._scale) ** 2
         if error <= 1e-4 * self.tol * np.square(evidence._spread.root @ L.T).sum():
             return True
-        stored = _within_budget(self.problem, replace(point, factor=Metric(L.T @ L).components))
-        return check.judge(self.problem, stored, self.proof, self.tol).proved
+        M = L.T @ L
+
+        def by_matrix(block: Block) -> Array:
+            return np.maximum(block.forward(M), 0) - block.spread_out(point.thresholds)
+
+        routes = (by_matrix, partial(check.scores, point=point))
+        stored, exact = (check.total_loss(self.problem, route)[0] for route in routes)
+        allowance = self.problem._allowance(certificate.objective, self.tol)
+        return abs(stored - exact) <= allowance - certificate.gap
 
 
-def _no_weights(block: Any) -> Array:
+def _no_weights(block: Block) -> Array:
     return np.zeros(len(block))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cvxmetric._arrays import Array
 from cvxmetric.evidence.block import Block
-from cvxmetric.model.check import is_semidefinite, minorant
+from cvxmetric.model.check import definiteness, minorant
 from cvxmetric.model.problem import Problem
 
 
@@ -27,7 +27,7 @@ def repaired(problem: Problem, weights: Any) -> Any:
         G = factor * below.G + P
         if curved is not None:
             return curved.lowest(G, frame) > -np.inf
-        return is_semidefinite(G, factor * below.G_size + np.diag(P))
+        return definiteness(G, factor * below.G_size + np.diag(P)) >= 0
 
     factors = (1 - cut for cut in np.r_[0, np.geomspace(1e-10, 1, 41)])
     factor = next((f for f in factors if np.isfinite(below.G).all() and holds(f)), 0.0)

@@ -6,7 +6,7 @@ from typing import Any, overload
 import numpy as np
 
 from cvxmetric._arrays import as_amount
-from cvxmetric.errors import DataWarning, InputError, UnprovenWarning, warn
+from cvxmetric.errors import InputError, UnprovenWarning, warn
 from cvxmetric.evidence.threads import parallel
 from cvxmetric.metric import Metric
 from cvxmetric.model.certificate import SEPARABLE, UNPROVEN, Certificate
@@ -15,6 +15,7 @@ from cvxmetric.model.spectral import SpectralProblem
 from cvxmetric.results.fit import Fit
 from cvxmetric.solvers.monitor import Monitor
 from cvxmetric.solvers.pursuit import pursue
+from cvxmetric.solvers.referee import Referee
 from cvxmetric.solvers.spectral import solve_spectral
 
 
@@ -53,7 +54,7 @@ def solve(
         From `ldml`, `dml_eig`, `lda`, `mds` or another method, or one of your own.
     solver : str
         ``"native"``, ``"scs"``, ``"clarabel"``, or any installed CVXPY solver that has the cones.
-        ``"auto"`` is the native solver, or Clarabel if the problem has constraints.
+        ``"auto"`` is the native solver, or, with constraints, Clarabel and if need be SCS.
     tol : float
         The largest gap that counts as optimal: absolute for a mean loss, and otherwise relative
         to the objective.
@@ -89,15 +90,16 @@ def solve(
         else:
             start = _starting_point(problem, warm_start)
             result = _solve_convex(problem, _route(problem, solver.lower()), tol, monitor, start)
-    if result.certificate.status in (UNPROVEN, SEPARABLE):
-        category = UnprovenWarning if result.certificate.status == UNPROVEN else DataWarning
-        warn(result.certificate.note, category)
+    if result.certificate.status == UNPROVEN:
+        warn(result.certificate.note, UnprovenWarning)
+    elif result.certificate.note and isinstance(problem, Problem):
+        warn(result.certificate.note)
     return result
 
 
 def _route(problem: Problem, solver: str) -> str:
     if solver == "auto":
-        return "native" if problem.constraints is None else "clarabel"
+        return "native" if problem.constraints is None else solver
     if solver != "native":
         from cvxmetric.solvers.backend import installed
 
@@ -140,7 +142,7 @@ def _solve_convex(
     return Fit(
         metric=metric,
         thresholds=None if problem.groups is None else point.thresholds,
-        certificate=replace(certificate, note=_note(problem, certificate, monitor)),
+        certificate=replace(certificate, note=_note(referee, certificate, monitor)),
         method=problem.name,
         solver=solver,
         seconds=monitor.seconds,
@@ -149,16 +151,22 @@ def _solve_convex(
     )
 
 
-def _note(problem: Problem, certificate: Certificate, monitor: Monitor) -> str:
+def _note(referee: Referee, certificate: Certificate, monitor: Monitor) -> str:
     """Why a fit is not simply optimal, and what to do about it."""
+    problem = referee.problem
     noun = problem.evidence._noun
     if certificate.status == SEPARABLE:
         return (
-            f"The {noun}s are separable: this metric gets every one right, and so does any multiple "
-            "of it, so no best metric exists. Set trace= (0.001, say) to get one."
+            f"The {noun}s are separable: this metric gets every one right, and a larger multiple "
+            "of it always scores better, so no best metric exists. Set trace= (0.001, say)."
         )
+    partly = (
+        f"Most likely some {noun}s are separable from the rest, as when a feature differs only in "
+        "far pairs, so that M can grow for ever. Set trace= (0.001, say)."
+    )
     if certificate.status != UNPROVEN:
-        return ""
+        runaway = problem._may_separate and referee.proof.on_boundary
+        return f"The objective is optimal, but M is not pinned down. {partly}" if runaway else ""
     if monitor.out_of_time:
         cause = "The time limit was reached. Raise time_limit, or go on with warm_start=."
     elif certificate.note:
@@ -171,10 +179,7 @@ def _note(problem: Problem, certificate: Certificate, monitor: Monitor) -> str:
     elif certificate.tol < 1e-9:
         cause = "That tolerance is near the limit of float64. Raise tol."
     elif not problem.penalties and problem.budget is None:
-        cause = (
-            f"Most likely some {noun}s are separable from the rest, as when a feature differs only "
-            "in far pairs, so that M can grow for ever. Set trace= (0.001, say)."
-        )
+        cause = partly
     else:
         cause = "The solver stalled. Try another solver, a larger penalty or a larger tol."
     return f"Not proved optimal, with a gap of {certificate.gap:.1e}. {cause}"

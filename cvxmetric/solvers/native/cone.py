@@ -1,7 +1,7 @@
 """A primal-dual point inside the cones, and the steps that keep it there.
 
 The matrix is held as a factor, X = T T', chosen so that in the coordinates z @ T the primal matrix
-is the identity and its dual is diagonal. Rounding then stays relative, however near X is to singular.
+is the identity and its dual is diagonal. Rounding then stays relative as X nears singular.
 """
 
 from dataclasses import dataclass, replace
@@ -75,7 +75,7 @@ class Interior:
     ) -> float:
         """The complementarity, beyond what a log-det penalty asks for, here or after a step."""
         if move is None:
-            return max(self.s.sum() - least * len(self.s), 0) + self.tau @ self.sigma
+            return float(max(self.s.sum() - least * len(self.s), 0) + self.tau @ self.sigma)
         S = np.diag(self.s) + dual * move.S
         matrix = np.trace(S) + primal * np.vdot(move.X, S) - least * len(S)
         return max(matrix, 0) + (self.tau + primal * move.tau) @ (self.sigma + dual * move.sigma)

@@ -14,7 +14,7 @@ import numpy as np
 
 from cvxmetric._arrays import Array
 from cvxmetric.evidence.block import Block
-from cvxmetric.evidence.blocks import Blocks
+from cvxmetric.evidence.blocks import Blocks, total
 from cvxmetric.solvers.native.systems import Hessian
 
 # The projected differences are held between products if they have no more numbers than this.
@@ -107,7 +107,7 @@ class Iterative:
 def _scatter(n_thresholds: int, block: Block) -> tuple[Array, Array, float]:
     weights = block.share * np.abs(block.signs)
     scaled = block.z * np.sqrt(weights)[:, None, :]
-    A = sum(arm @ arm.T for arm in scaled)
+    A = total(arm @ arm.T for arm in scaled)
     return A, block.group_sums(block.share, n_thresholds), block.share.sum() * len(scaled)
 
 

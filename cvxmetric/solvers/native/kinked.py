@@ -51,27 +51,29 @@ class _Rounded(MarginLoss):
 
 def candidates(task: Task, start: Point | None) -> Iterator[Candidate]:
     """Yield each step of the approach, then each exact round."""
+    kink, cap, basis = task.loss.kink, task.loss.cap, task.frame.basis
+    assert kink is not None
     guess, size = predictor.Start(np.eye(task.frame.size), np.ones(len(task.h)), 1.0), task.n_rows
     if size > _SHORT_LIST:
         guess, in_band = yield from _approach(task, start)
         size = max(int(2.5 * in_band), _SHORT_LIST)
     anchor = task.point(guess.turn, guess.tau)
-    held = partial(_held_weights, task.loss.kink, task.loss.cap, anchor)
-    survey = partial(_survey, task.loss.kink, task.loss.cap, task.frame.basis, anchor, size)
+    held = partial(_held_weights, kink, cap, anchor)
+    survey = partial(
+        _survey, kink, cap, basis, anchor, size, np.inf if size >= task.n_rows else kink
+    )
     *everything, listed = task.blocks.map(survey).sum()
     for _ in range(_MOST_ROUNDS):
         # The affine function that the held comparisons add up to.
-        inside = _affine(
-            task.loss.kink, task.frame.basis, len(task.h), listed.rows, held(listed.rows)
-        )
+        inside = _affine(kink, basis, len(task.h), listed.rows, held(listed.rows))
         constant, G, h = (whole - part for whole, part in zip(everything, inside, strict=True))
         P = task.P + task.frame.restrict(G)
         reduced = replace(task, constant=task.constant + constant, P=P, h=task.h + h)
         solved = predictor.solve(reduced, listed.rows, guess)
         point = task.point(solved.at.turn, solved.at.tau)
-        audit = partial(_audit, task.loss.kink, task.loss.cap, held, listed.positions, point, size)
+        audit = partial(_audit, kink, cap, held, listed.positions, point, size)
         missed, crossed = task.blocks.map(audit).sum()
-        weights = (solved.weights / listed.rows.share).clip(0, task.loss.cap)
+        weights = (solved.weights / listed.rows.share).clip(0, cap)
         value, gap = solved.value + missed, solved.gap + missed
         weigh = partial(_all_weights, held, listed.positions, weights)
         yield Candidate(point, value, gap, gap <= task.goal(value) / 2, weigh)
@@ -127,14 +129,12 @@ def _all_weights(held: partial[Array], positions: Array, weights: Array, block: 
 
 
 def _survey(
-    kink: float, cap: float, basis: Array, anchor: Point, size: int, block: Block
+    kink: float, cap: float, basis: Array, anchor: Point, size: int, within: float, block: Block
 ) -> tuple[float, Array, Array, Shortlist]:
     """The affine function that holds every comparison on its side, and those nearest the kink."""
     shortfall = _shortfall(kink, anchor, block)
     affine = _affine(kink, basis, len(anchor.thresholds), block, cap * (shortfall > 0))
-    return *affine, Shortlist.of(
-        block, np.abs(shortfall), size, np.inf if len(block) < size else kink
-    )
+    return *affine, Shortlist.of(block, np.abs(shortfall), size, within)
 
 
 def _affine(

@@ -21,6 +21,9 @@ from cvxmetric.solvers.native.systems import ByRows, Hessian
 from cvxmetric.solvers.native.task import Task
 
 _MOST_STEPS = 60
+_DIVERGED = 1e30
+# This near the optimum the equations lose digits, and their residual is solved for again.
+_NEEDS_REFINING = 1e-8
 # A list is solved to this share of the goal, to leave room for what the list leaves out.
 _AIM = 0.2
 # The surplus rises with the margin and the shortfall falls.
@@ -54,7 +57,7 @@ def solve(task: Task, rows: Block, start: Start) -> Iterate:
         goal = _AIM * task.goal(iterate.value)
         if iterate.gap <= goal and (iterate.feasible or not path.capped):
             return iterate
-        if task.interrupted() or not iterate.gap < 1e6 * best.gap:
+        if task.interrupted() or not iterate.gap < _DIVERGED * best.gap:
             break
         try:
             path.step(goal / 4)
@@ -66,6 +69,10 @@ def solve(task: Task, rows: Block, start: Start) -> Iterate:
 
 
 class _Path:
+    at: Interior
+    excess: Array
+    penalty: float
+
     def __init__(self, task: Task, rows: Block, start: Start) -> None:
         assert task.loss.kink is not None
         self.task, self.rows, self.kink = task, rows, task.loss.kink
@@ -111,10 +118,10 @@ class _Path:
     def iterate(self) -> Iterate:
         """Where the path is now."""
         w, shortfall = self.duals[0], np.maximum(-self.excess, 0)
-        # Without a cap, a shortfall is made good by scaling X up.
-        price = (
-            self.duals.sum(axis=0) @ shortfall if self.capped else self.penalty * shortfall.max()
-        )
+        if self.capped:
+            price = self.duals.sum(axis=0) @ shortfall
+        else:  # a shortfall is made good by scaling X up
+            price = self.penalty * shortfall.max() / max(self.kink - shortfall.max(), 1e-16)
         gap, feasible = self.at.gap_with(self.G, self.h, self.task.barrier)
         return Iterate(
             self.at, w, self.penalty + price, gap + abs(price + w @ self.excess), feasible
@@ -159,11 +166,20 @@ class _Path:
             residual = self.G - np.diag(at.s)
             size = max(at.s.sum(), np.vdot(residual, residual / at.stiffness))
             dX, dtau = equations.solve(aim[0] - G, aim[1] - h, Accuracy(dual=0.1 * np.sqrt(size)))
-            change = margins(self.local.forward(dX) - self.local.spread_out(dtau), self.rows.signs)
-            d_weights = curvature * (wanted - change)
+            d_weights = curvature * (wanted - self._change(dX, dtau))
+            if not equations.iterative and at.s.min() < _NEEDS_REFINING * abs(self.penalty):
+                G, h = self._gradient(self.duals[0] + d_weights)
+                move, bend = at.move(aim, dX, dtau), 0 if self.K is None else self.K @ dX @ self.K
+                R = np.diag(at.s) + move.S - G - bend
+                more = equations.solve(R, at.sigma + move.sigma - h, Accuracy())
+                dX, dtau = dX + more[0], dtau + more[1]
+                d_weights -= curvature * self._change(*more)
         d_duals = self.sides * d_weights
         d_slacks = (products - self.slacks * d_duals) / self.duals - self.slacks
         return at.move(aim, dX, dtau), d_slacks, d_duals
+
+    def _change(self, dX: Array, dtau: Array) -> Array:
+        return margins(self.local.forward(dX) - self.local.spread_out(dtau), self.rows.signs)
 
     def _steps(
         self, move: Move, d_slacks: Array, d_duals: Array, share: float

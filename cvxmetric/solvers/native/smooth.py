@@ -35,7 +35,9 @@ def candidates(task: Task, start: Point | None) -> Iterator[Candidate]:
 def starting_point(task: Task, start: Point | None = None) -> Interior:
     """Near an earlier answer; or the optimum of a sample; or else a multiple of I."""
     if start is not None:
-        return _near(task, start)
+        near = _near(task, start)
+        if near.value < _multiple_of_identity(task, 0).value:
+            return _with_duals(near)
     numbers = task.arms * task.frame.basis.shape[0]
     size = min(task.n_rows // _THINNING, _LARGEST_SAMPLE_NUMBERS // numbers)
     unknowns = task.n_unknowns + len(task.h)
@@ -54,24 +56,22 @@ def starting_point(task: Task, start: Point | None = None) -> Interior:
 
 
 def _scaled_identity(task: Task) -> Interior:
-    """The best of the multiples of I by powers of 4."""
-
-    def visit(power: int) -> newton.State:
-        return _unit_duals(
-            task, np.eye(task.frame.size) * 2.0**power, np.full(len(task.h), 4.0**power)
-        )
-
-    best = visit(0)
+    """I, or, where the loss sets no scale, the best of its multiples by powers of 4."""
+    best = _multiple_of_identity(task, 0)
     if task.barrier or task.loss.degree:
         for sign in (1, -1):
             for power in range(sign, sign * 60, sign):
-                if not (trial := visit(power)).value < best.value:
+                if not (trial := _multiple_of_identity(task, power)).value < best.value:
                     break
                 best = trial
     return _with_duals(best)
 
 
-def _near(task: Task, start: Point) -> Interior:
+def _multiple_of_identity(task: Task, power: int) -> newton.State:
+    return _unit_duals(task, np.eye(task.frame.size) * 2.0**power, np.full(len(task.h), 4.0**power))
+
+
+def _near(task: Task, start: Point) -> newton.State:
     """A point just inside the cone, near an earlier answer."""
     scale = task.frame.evidence._scale[:, None]
     unit = np.where(scale > 0, scale, 1)
@@ -82,7 +82,11 @@ def _near(task: Task, start: Point) -> Interior:
     if len(start.thresholds) in (1, len(tau)):
         tau[:] = start.thresholds
     turn = vectors * np.sqrt(np.maximum(values, 0) + margin)
-    return _with_duals(_unit_duals(task, turn, tau + margin))
+    near = _unit_duals(task, turn, tau + margin)
+    if degree := task.loss.degree:  # the multiple at which spending more gains nothing
+        multiple = (-degree * near.loss / (near.value - near.loss)) ** (1 / (1 - degree))
+        return _unit_duals(task, turn * np.sqrt(multiple), tau)
+    return near
 
 
 def _unit_duals(task: Task, turn: Array, tau: Array) -> newton.State:

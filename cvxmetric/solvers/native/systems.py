@@ -1,8 +1,8 @@
 """Newton's equations, and the two ways to solve them exactly.
 
 In coordinates where X = I, the Hessian has three parts: the barrier's, which acts entry by entry;
-a ridge's, V -> KVK; and the comparisons', sum(share * f f') with f = sum(signs * (zz', -1)) over arms.
-The blocks here hold the loss's curvature as their shares, and its direction as their signs.
+a ridge's, V -> KVK; and the comparisons', sum(share * f f') with f = sum(signs * (zz', -1)) over
+arms. The blocks here hold the loss's curvature as their shares, and its direction as their signs.
 """
 
 from collections.abc import Callable

@@ -21,11 +21,11 @@ _SMALL = 2**21
 
 @dataclass(frozen=True)
 class Task:
-    """Minimise the loss + <P, X> + ||K^(1/2) X K^(1/2)||^2 / 2 - barrier log det X + h'tau + constant.
+    """Minimise loss + <P, X> + tr(KXKX) / 2 - barrier * log det X + h'tau + constant.
 
     X is in the coordinates of `frame`. A budget <B, X> <= 1 appears as the penalty P = B: the loss
-    is homogeneous, so the two problems have the same solution up to scale. `goal` gives the gap that
-    is small enough at an objective value.
+    is homogeneous, so the two problems have the same solution up to scale. `goal` gives the gap
+    that is small enough at an objective value.
     """
 
     blocks: Blocks
