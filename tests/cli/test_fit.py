@@ -62,8 +62,8 @@ def test_estimator_settings_reach_the_problem(run):
     assert f"logdet {3 / 342:.4g}" in report
     table = pd.read_csv("penguins.csv").drop(columns=["island", "sex"]).dropna()
     learner = estimators.LDML(prior_strength=3, n_neighbors=2)
-    pairs = learner.fit(table.iloc[:, 1:], table["species"]).fit_.problem.evidence
-    assert f"{len(pairs):,} pairs" in report
+    evidence = learner.fit(table.iloc[:, 1:], table["species"]).fit_.problem.evidence
+    assert f"evidence   {len(evidence):,} " in report
 
 
 def test_lda_equals_r(run):

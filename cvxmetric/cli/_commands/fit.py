@@ -121,7 +121,7 @@ def _details(fit: Fit, data: Data, calibrated: bool) -> list[tuple[str, str]]:
     penalty += ", which keeps M near a prior" * ("logdet" in _penalty(fit))
     metric = count(len(fit.metric.components), "component")
     if fit.metric.threshold is not None:
-        how = " (set afterwards)" * (calibrated or fit.thresholds is not None)
+        how = " (set afterwards)" * (calibrated or data.kind == "label")
         metric += f"; close below a squared distance of {fit.metric.threshold:.4g}{how}"
     rows = [("penalty", penalty or "none"), ("metric", metric)]
     if isinstance(fit, DiscriminantFit):
