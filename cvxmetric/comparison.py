@@ -191,7 +191,8 @@ def _splits(classes: Array, codes: Array, folds: int, seed: int) -> list[tuple[A
 def _cross_validate(
     method: _Method, points: Array, codes: Array, splits: list[tuple[Array, Array]], k: int
 ) -> dict[str, Any]:
-    scores, notes, unproven = np.full(len(splits), np.nan), [], 0
+    notes: list[str] = []
+    scores, unproven = np.full(len(splits), np.nan), 0
     for fold, (train, test) in enumerate(splits):
         place = f"Among the training rows of fold {fold + 1}:"
         with warnings.catch_warnings(record=True) as caught:

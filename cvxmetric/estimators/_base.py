@@ -160,7 +160,7 @@ class PairLearner(Learner):
 
     def _fit_pairs(self, pairs: Pairs) -> Self:
         self.n_features_in_ = pairs.n_features
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if pairs.feature_names:
             self.feature_names_in_ = np.array(pairs.feature_names, object)
         self._check_n_components()

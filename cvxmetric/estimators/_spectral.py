@@ -135,7 +135,7 @@ class ClassicalMDS(Learner):
             fit = self._embed(X if hasattr(X, "columns") else table)
             self.embedding_, self._n_features_out = fit.embedding, self.n_components
             for stale in ("metric_", "components_", "mean_"):
-                vars(self).pop(stale, None)
+                self.__dict__.pop(stale, None)
         else:
             fit = self._embed_points(table)
         self.eigenvalues_ = fit.eigenvalues
@@ -147,7 +147,7 @@ class ClassicalMDS(Learner):
         check_is_fitted(self)
         table = self._validated(X, reset=False)
         if not hasattr(self, "mean_"):
-            return self.fit_.place(table)
+            return self.fit_.place(X if hasattr(X, "columns") else table)
         return (table - self.mean_) @ self.components_.T
 
     def _embed(self, distances: Any) -> Any:

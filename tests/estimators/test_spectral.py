@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
@@ -40,3 +41,11 @@ def test_precomputed_distances_place_new_points_as_features_do(blobs):
     assert_allclose(model.transform(cdist(new, old)), ClassicalMDS().fit(old).transform(new))
     with pytest.raises(cm.InputError, match="no Mahalanobis matrix"):
         model.get_mahalanobis_matrix()
+
+
+def test_precomputed_frames_are_matched_by_name(blobs):
+    points, names = blobs[0][:5], list("abcde")
+    frame = pd.DataFrame(cdist(points, points), names, names)[list("cabed")]
+    model = ClassicalMDS(4, metric="precomputed").fit(frame)
+    assert_allclose(model.transform(frame), model.embedding_, atol=1e-8)
+    assert_allclose(cdist(model.embedding_, model.embedding_), cdist(points, points), atol=1e-8)
