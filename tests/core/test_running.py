@@ -111,6 +111,7 @@ def test_a_native_fit_loads_no_heavy_package():
 import sys, cvxmetric as cm
 assert "numpy" not in sys.modules
 cm.solve(cm.dml_eig(cm.Pairs.from_classes([[0, 1], [1, 1], [1, 0], [5, 4], [5, 6]], list("aaabb"))))
-print(sorted({"cvxpy", "scs", "clarabel", "sklearn", "pandas", "matplotlib", "dask"} & set(sys.modules)))
+heavy = {"cvxpy", "scs", "clarabel", "sklearn", "pandas", "matplotlib", "dask"}
+print(sorted(heavy & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

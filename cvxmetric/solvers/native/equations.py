@@ -15,16 +15,18 @@ _LARGEST_ORDER = 6000
 # Conjugate gradients are tried only if an exact solve costs more than this many of their products.
 _WORTH_TRYING = 25
 _MOST_PRODUCTS = 500
+_TRIFLE = 3e9
 
 
 class Equations:
     """Newton's equations at one point: solved iteratively, for as long as that is the cheaper way.
 
     They only get harder along the path. So once iteration has proved too slow, which `previous`
-    remembers, it is not tried again.
+    remembers, it is not tried again. `stiff` says that a few comparisons have such curvature that
+    only their kernel can be factored accurately.
     """
 
-    def __init__(self, task: Task, hessian: Hessian, previous: "Equations | None") -> None:
+    def __init__(self, task: Task, hessian: Hessian, previous: "Equations | None", stiff: bool = False) -> None:
         n, p, r, arms = hessian.n_rows, task.n_unknowns, task.frame.size, task.arms
         # In floating-point operations at the speed of a matrix product.
         costs: dict[Callable[[Hessian], Solve], float] = {}
@@ -32,6 +34,8 @@ class Equations:
             costs[by_unknowns] = n * p * (p + 40 * arms) + p**3 / 2 + 200 * p**2
         if 0 < n <= _LARGEST_ORDER and task.K is None:
             costs[ByRows] = n**2 * arms**2 * (2 * r + 100) + n**3 / 2 + 2e6
+        if stiff and ByRows in costs and costs[ByRows] < _TRIFLE:
+            costs = {ByRows: 0.0}
         product = 2 * n * arms * r * (r + 20) + 8 * r**3 + 5e6
         self._factorize = min(costs, key=costs.__getitem__, default=None)
         self._affordable = min(min(costs.values(), default=np.inf) / product, _MOST_PRODUCTS)

@@ -24,6 +24,7 @@ _MOST_STEPS = 60
 _DIVERGED = 1e30
 # This near the optimum the equations lose digits, and their residual is solved for again.
 _NEEDS_REFINING = 1e-8
+_STIFF = 1e-10
 # A list is solved to this share of the goal, to leave room for what the list leaves out.
 _AIM = 0.2
 # The surplus rises with the margin and the shortfall falls.
@@ -134,7 +135,8 @@ class _Path:
         cuts = even_cuts(len(curved), max(-(-len(curved) // 2), 1024))
         pieces = Blocks.of(curved.take(slice(*cut)) for cut in cuts)
         hessian = Hessian(pieces, len(curved), at, self.K, self.task.frame.diagonal)
-        self.equations = Equations(self.task, hessian, self.equations)
+        stiff = at.s.min() < _STIFF * abs(self.penalty)
+        self.equations = Equations(self.task, hessian, self.equations, stiff)
 
         trial, d_slacks, d_duals = self._towards(at.aim(0, least), 0 * self.slacks, curved.share)
         primal, dual = self._steps(trial, d_slacks, d_duals, 1.0)
