@@ -1,0 +1,83 @@
+site_name: cvxmetric
+site_description: Mahalanobis distances by convex optimization, with a proof
+strict: true
+validation:
+  omitted_files: warn
+  anchors: warn
+exclude_docs: |
+  site/*.py
+  __pycache__/
+hooks: [docs/site/hooks.py]
+extra_css: [site/style.css]
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections, navigation.footer]
+
+markdown_extensions:
+  - tables
+  - toc: {permalink: true, toc_depth: 3}
+  - pymdownx.arithmatex: {generic: true}
+  - pymdownx.highlight
+  - pymdownx.superfences
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warn_unknown_params: false}
+            docstring_section_style: list
+            heading_level: 3
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
+            filters: ["!^_"]
+
+nav:
+  - Quick start: index.md
+  - Choosing a method: choosing.md
+  - Guide:
+      - command-line.md
+      - using-a-fit.md
+      - certificates.md
+      - solvers.md
+      - estimators.md
+      - plots.md
+      - large-data.md
+      - metric-learn.md
+  - Methods:
+      - methods/ldml.md
+      - methods/dml-eig.md
+      - LDA: methods/lda.md
+      - MDS: methods/mds.md
+      - methods/ranking.md
+      - methods/lmnn.md
+      - methods/itml.md
+      - methods/mmc.md
+      - methods/lsml.md
+  - Validating:
+      - validating.md
+      - recheck.md
+  - Lessons:
+      - Overview: lessons/index.md
+      - lessons/norms.md
+      - lessons/mahalanobis.md
+      - lessons/noise-to-loss.md
+      - lessons/ldml-is-convex.md
+      - lessons/dml-eig.md
+      - lessons/duality.md
+      - lessons/lda.md
+      - lessons/mds.md
+      - experiments.md
+  - Reference:
+      - api.md
+      - files.md
+      - model-file.md
+      - performance.md
+      - architecture.md

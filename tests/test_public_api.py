@@ -1,0 +1,76 @@
+"""The public names and signatures, which later releases must keep.
+
+After adding to the API, run this file to record the additions. It never removes a line.
+"""
+
+import dataclasses
+import inspect
+from functools import cached_property
+from pathlib import Path
+
+import cvxmetric as cm
+from cvxmetric.model.spectral import SpectralProblem
+from cvxmetric.results.discriminant import DiscriminantFit
+from cvxmetric.results.embedding import EmbeddingFit
+
+RECORD = Path(__file__).parent / "fixtures" / "public-api.txt"
+MODULES = ["datasets", "errors", "estimators", "io", "plot", "teaching", "terms", "validation"]
+# A term's other members are its contract with the solvers.
+TERM_MEMBERS = {"value", "derivative", "curvature", "dual", "to_cvxpy"}
+# Users get these from the package, and never make one.
+RESULTS = {"Certificate", "Fit", "DiscriminantFit", "EmbeddingFit", "SpectralProblem", "Report"}
+
+
+def parameters(name, function):
+    for place, p in enumerate(inspect.signature(function).parameters.values()):
+        if p.name != "self" and not p.name.startswith("_"):
+            where = "keyword" if p.kind is p.KEYWORD_ONLY else f"position {place}"
+            default = "" if p.default is p.empty else f"={p.default!r}"
+            yield f"{name}({p.name}{default}) {where}"
+
+
+def members(name, cls):
+    if dataclasses.is_dataclass(cls):
+        yield from (f"{name}.{f.name}" for f in dataclasses.fields(cls) if f.name[0] != "_")
+    for owner in (base for base in cls.__mro__ if base.__module__.startswith("cvxmetric")):
+        for member, value in vars(owner).items():
+            if ".terms." in name and not (cls is cm.terms.MarginLoss and member in TERM_MEMBERS):
+                continue
+            if member.startswith(("_", "set_")):  # scikit-learn adds setters that vary by version
+                continue
+            if isinstance(value, property | cached_property):
+                yield f"{name}.{member}"
+            elif inspect.isroutine(value):
+                yield from describe(f"{name}.{member}", getattr(cls, member))
+
+
+def describe(name, thing):
+    yield name
+    if inspect.isclass(thing):
+        yield from members(name, thing)
+        if issubclass(thing, Exception) or thing.__name__ in RESULTS:
+            return
+    if callable(thing):
+        yield from parameters(name, thing)
+
+
+def current():
+    named = {f"{m.__name__}.{n}": getattr(m, n) for m in (cm, *(getattr(cm, m) for m in MODULES)) for n in m.__all__}
+    named |= {cls.__name__: cls for cls in (DiscriminantFit, EmbeddingFit, SpectralProblem)}
+    return {line for name, thing in named.items() for line in describe(name, thing)}
+
+
+def recorded():
+    return set(RECORD.read_text("utf-8").splitlines())
+
+
+def test_nothing_recorded_has_changed():
+    assert sorted(recorded() - current()) == []
+
+
+def test_everything_public_is_recorded():
+    assert sorted(current() - recorded()) == []
+
+
+if __name__ == "__main__":
+    RECORD.write_text("".join(f"{line}\n" for line in sorted(recorded() | current())), "utf-8")
