@@ -30,7 +30,8 @@ def paper_data(n, **options):
 def embedding_data(n):
     """Pairs with the spectrum of sentence embeddings, labelled by a rank-32 metric, 10% wrongly."""
     rng = np.random.default_rng(0)
-    spectrum = np.loadtxt(Path(__file__).with_name("minilm_spectrum.txt")).clip(0)
+    spectrum = np.loadtxt(Path(__file__).with_name("minilm_spectrum.txt"))
+    spectrum[spectrum < 1e-12] = 0  # three are 0 but for rounding
     rotation = np.linalg.qr(rng.normal(size=(384, 384)))[0]
     Z = (rng.normal(size=(n, 384)) * np.sqrt(2 * spectrum)) @ rotation
     q = np.square(Z @ rng.normal(size=(384, 32))).sum(axis=1)

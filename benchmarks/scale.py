@@ -54,7 +54,9 @@ def threads():
         for name, method in METHODS.items():
             with threadpool_limits(1):
                 single = ours(method, *data, repeats)
-            print(f"{name}, {n:,} x {d}: {ours(method, *data, repeats) / single:.2f} of {single:.3g} s")
+            print(
+                f"{name}, {n:,} x {d}: {ours(method, *data, repeats) / single:.2f} of {single:.3g} s"
+            )
 
 
 def cluster():

@@ -42,7 +42,10 @@ def in_passes(work, method, data, target, repeats=3, **options):
 
 def ldml_small():
     data = base.paper_data(15_000, scale=0.2)
-    time, (solver, direct) = ours(cm.ldml, *data, 7), base.faster_conic_solver(base.direct_ldml, *data)
+    time, (solver, direct) = (
+        ours(cm.ldml, *data, 7),
+        base.faster_conic_solver(base.direct_ldml, *data),
+    )
     yield times_faster("LDML, 15,000 x 10", time, f"CVXPY, {solver}", direct, "300x")
     risks = []
     descent = base.seconds(lambda: risks.append(base.gradient_descent(*data)))
@@ -139,7 +142,9 @@ def main():
     if unknown := set(options.rows) - set(names):
         parser.error(f"no row is called {unknown.pop()}")
     chosen = options.rows or names
-    print("| work | ours, s | baseline | baseline, s | result | target |\n|---|--:|---|--:|--:|--:|")
+    print(
+        "| work | ours, s | baseline | baseline, s | result | target |\n|---|--:|---|--:|--:|--:|"
+    )
     for row in (row for row in ROWS if row.__name__ in chosen):
         for line in row():
             print("| {} | {:.3g} | {} | {:.3g} | {} | {} |".format(*line), flush=True)

@@ -55,7 +55,11 @@ def describe(name, thing):
 
 
 def current():
-    named = {f"{m.__name__}.{n}": getattr(m, n) for m in (cm, *(getattr(cm, m) for m in MODULES)) for n in m.__all__}
+    named = {
+        f"{m.__name__}.{n}": getattr(m, n)
+        for m in (cm, *(getattr(cm, m) for m in MODULES))
+        for n in m.__all__
+    }
     named |= {cls.__name__: cls for cls in (DiscriminantFit, EmbeddingFit, SpectralProblem)}
     return {line for name, thing in named.items() for line in describe(name, thing)}
 

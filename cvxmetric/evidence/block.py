@@ -41,6 +41,10 @@ class Block:
         """The same comparisons in the coordinates ``z @ basis``."""
         return replace(self, z=basis.T @ self.z)
 
+    def reweighted(self, share: Array, signs: Array | None = None) -> "Block":
+        """The same differences with other shares, and perhaps other signs."""
+        return replace(self, share=share, signs=self.signs if signs is None else signs)
+
     def lengths(self) -> Array:
         """The squared length of each arm: q for M = I."""
         return np.einsum("adn,adn->an", self.z, self.z)

@@ -154,7 +154,7 @@ class Pairs(Evidence):
         for vector in (self._similar, self._weights):
             if isinstance(vector, np.ndarray):
                 vector.flags.writeable = False
-        with parallel():
+        with parallel(10 * len(self) * self.n_features):
             weight, squares, count, firsts = self._blocks().map(partial(_count, self._names)).sum()
         self._census = Census(weight, squares, int(count), min(firsts, default=None))
         self._total_weight = float(weight.sum())

@@ -4,6 +4,7 @@ Products of the size used here run several times slower on two BLAS threads than
 held to one thread, and as many workers as it was allowed each take blocks of their own.
 """
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,8 @@ from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_WORTH_THREADS = 1.5e7
 
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
@@ -69,10 +72,13 @@ _hold = _Hold()
 
 
 @contextmanager
-def parallel() -> Iterator[None]:
-    """Let `run` use worker threads, and afterwards leave the thread settings as they were."""
+def parallel(work: float = math.inf) -> Iterator[None]:
+    """Let `run` use worker threads, and afterwards leave the thread settings as they were.
+
+    `work` is the number of multiplications in a sweep. Small sweeps are faster on one thread.
+    """
     with _hold as workers:
-        if workers == 1 or _pool.get() is not None:
+        if workers == 1 or work < _WORTH_THREADS or _pool.get() is not None:
             yield
             return
         pool = ThreadPoolExecutor(workers, "cvxmetric", _hold_worker)

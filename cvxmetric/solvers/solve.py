@@ -129,7 +129,8 @@ def _solve_convex(
             f"The loss {type(problem.loss).__name__} cannot be certified: {flaw}. "
             "A loss is convex, and falls to 0 as the margin grows."
         )
-    with parallel():
+    evidence = problem.evidence
+    with parallel(len(evidence) * evidence._arms * evidence.n_features**2):
         referee, solver = pursue(problem, solver, tol, monitor, start)
         point, certificate = referee.close()
     shared = problem._n_thresholds and problem.groups is None

@@ -63,7 +63,9 @@ def test_penalties_and_structures(plain, pairs, trace, ridge, structure):
     assert np.triu(M, 1).any() != diagonal
 
 
-@pytest.mark.parametrize(("n", "d", "ridge"), [(20_000, 10, 0), (6000, 40, 0), (150, 120, 1e-3)])
+@pytest.mark.parametrize(
+    ("n", "d", "ridge"), [(20_000, 10, 0), (6000, 40, 0), (60_000, 40, 0), (150, 120, 1e-3)]
+)
 def test_large_problems_are_proved(plain, n, d, ridge):
     pairs = make_pairs(n, n_features=d, mislabelled=0.15).pairs
     fit = cm.solve(cm.ldml(pairs, ridge=ridge))

@@ -62,8 +62,10 @@ while True:
 
 
 def test_threads_change_nothing_and_are_left_as_found():
+    pairs = make_pairs(20_000, n_features=30, mislabelled=0.1).pairs
+
     def fit(_=None):
-        return cm.solve(cm.ldml(DATA.pairs)).metric.components
+        return cm.solve(cm.ldml(pairs)).metric.components
 
     with threadpool_limits(1, "blas"):
         alone = fit()

@@ -78,7 +78,8 @@ class Interior:
             return float(max(self.s.sum() - least * len(self.s), 0) + self.tau @ self.sigma)
         S = np.diag(self.s) + dual * move.S
         matrix = np.trace(S) + primal * np.vdot(move.X, S) - least * len(S)
-        return max(matrix, 0) + (self.tau + primal * move.tau) @ (self.sigma + dual * move.sigma)
+        vector = (self.tau + primal * move.tau) @ (self.sigma + dual * move.sigma)
+        return float(max(matrix, 0) + vector)
 
     def gap_with(self, G: Array, h: Array, barrier: float) -> tuple[float, bool]:
         """The gap if the gradients themselves are the duals, and whether they are feasible."""

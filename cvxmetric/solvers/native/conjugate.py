@@ -16,9 +16,11 @@ from cvxmetric._arrays import Array
 from cvxmetric.evidence.block import Block
 from cvxmetric.evidence.blocks import Blocks, total
 from cvxmetric.solvers.native.systems import Hessian
+from cvxmetric.solvers.native.task import Task
 
-# The projected differences are held between products if they have no more numbers than this.
-_HELD_NUMBERS = 2**25
+# Products run in float32. On columns that are only scaled, that loses this factor at most;
+# otherwise the differences are projected first, at twice the cost.
+_TOLERABLE_CONDITION = 1e4
 
 
 class Accuracy(NamedTuple):
@@ -35,26 +37,30 @@ class Accuracy(NamedTuple):
 class Iterative:
     """Solves for one right side after another, each from the last solution."""
 
-    def __init__(self, hessian: Hessian, interrupted: Callable[[], bool]) -> None:
-        at, rows = hessian.at, hessian.rows
-        self._interrupted, self._n_thresholds = interrupted, len(at.tau)
-        A, own, mass = rows.map(partial(_scatter, len(at.tau))).sum()
-        A = A * np.sqrt(2 / mass) if mass > 0 else A
+    def __init__(self, task: Task, hessian: Hessian) -> None:
+        at, self._interrupted = hessian.at, task.interrupted
+        rows, into = _cheapest_rows(task, hessian)
+        scatter, own, mass = rows.map(partial(_scatter, len(at.tau))).sum()
+        scatter, self._unit = into.T @ scatter @ into, float(mass) or 1.0
+        A = scatter * np.sqrt(2 / self._unit)
         K = np.zeros_like(A) if hessian.K is None else hessian.K
         root = at.s**-0.25
         basis = root[:, None] * np.linalg.eigh((A + K) * np.outer(root, root))[1]
-        # In this basis, scaled so that the preconditioner has a unit diagonal, float32 will do.
+        # Scale the basis so that the preconditioner has a unit diagonal.
         a, k = (np.einsum("ij,ij->j", basis, part @ basis) for part in (A, K))
         b = 1 / np.sqrt(1 + a**2 + k**2)
-        self._basis, self._K = basis * np.sqrt(b), None
-        if hessian.K is not None:
-            self._K = self._basis.T @ K @ self._basis
+        self._basis = basis = basis * np.sqrt(b)
+        self._K = None if hessian.K is None else basis.T @ K @ basis
         self._barrier, self._own = np.outer(b, b), own + at.sigma / at.tau
-        self._unit = float(mass) or 1.0
-        self._rows = rows.map(partial(_single, self._basis, self._unit))
-        if hessian.n_rows * len(A) <= _HELD_NUMBERS:
-            self._rows = self._rows.keep()
         self._diagonal = np.outer(a * b, a * b) + np.outer(k * b, k * b) + self._barrier
+        self._cross = basis.T @ scatter @ basis
+        if rows is hessian.rows:
+            self._rows, self._into = rows.map(partial(_projected, basis, self._unit)), None
+            self._rows = self._rows if hessian.source else self._rows.keep()
+        else:
+            scale = np.where(task.frame.evidence._scale > 0, task.frame.evidence._scale, 1)[:, None]
+            self._rows = rows.map(partial(_scaled, 1 / scale, self._unit))
+            self._into = scale * into @ basis
         self._solution, self._image = np.zeros_like(A), np.zeros_like(A)
         self._sums = np.zeros(len(at.tau))
 
@@ -63,8 +69,7 @@ class Iterative:
     ) -> tuple[Array, Array, bool]:
         """The move, and whether it reached the accuracy within `most` products."""
         right = self._basis.T @ R @ self._basis
-        if self._n_thresholds:
-            right += self._unit * self._rows.map(partial(_push, r_tau / self._own)).sum()
+        right += self._push(None, r_tau / self._own)
         residual = right - self._image
         direction = residual / self._diagonal
         size = np.vdot(residual, direction)
@@ -92,40 +97,68 @@ class Iterative:
 
     def _product(self, V: Array) -> tuple[Array, Array]:
         """The Hessian times V with the thresholds eliminated, and V's pull on the thresholds."""
-        norm = np.abs(V).max()
-        changes: Blocks = self._rows.map(partial(_change, (V / norm).astype(np.float32)))
-        sums = np.zeros(0)
-        if self._n_thresholds:
-            changes = changes.keep()
-            sums = self._unit * changes.map(partial(_group_sums, self._n_thresholds)).sum()
-        pushes = self._rows.map(partial(_push, -sums / self._own), changes)
-        image = self._unit * norm * pushes.sum()
-        image = (image + image.T) / 2 + self._barrier * V
-        return (image if self._K is None else image + self._K @ V @ self._K), norm * sums
+        there = V if self._into is None else self._into @ V @ self._into.T
+        norm, n_thresholds = np.abs(there).max(), len(self._own)
+        there = (there / norm).astype(np.float32)
+        sums = np.full(n_thresholds, np.vdot(self._cross, V))
+        if n_thresholds > 1:
+            sums = norm * self._unit * self._rows.map(partial(_pull, there, n_thresholds)).sum()
+        image = norm * self._push(there, -sums / self._own / norm) + self._barrier * V
+        return (image if self._K is None else image + self._K @ V @ self._K), sums
+
+    def _push(self, V: Array | None, shift: Array) -> Array:
+        """The change in the gradient when each arm's score changes by z'Vz + shift."""
+        if len(shift) > 1:
+            return self._swept(partial(_push, V, shift))
+        shared = shift.sum() * self._cross  # one threshold needs no sweep
+        return shared if V is None else shared + self._swept(partial(_push, V, shift[:0]))
+
+    def _swept(self, push: Callable[[Block], Array]) -> Array:
+        G = self._unit * self._rows.map(push).sum()
+        G = G if self._into is None else self._into.T @ G @ self._into
+        return (G + G.T) / 2
+
+
+def _cheapest_rows(task: Task, hessian: Hessian) -> tuple[Blocks, Array]:
+    """The curved rows, unprojected if that is safe and saves work, and what projects them."""
+    if hessian.source is not None:
+        blocks, basis = hessian.source
+        scaled = task.frame.evidence._scale[:, None] * task.frame.basis
+        if np.square(scaled).sum() < _TOLERABLE_CONDITION:
+            return blocks.map(_attach, hessian.rows.map(_curvature).keep()), basis
+    return hessian.rows, np.eye(task.frame.size)
+
+
+def _curvature(block: Block) -> tuple[Array, Array]:
+    return block.share, block.signs
+
+
+def _attach(block: Block, curvature: tuple[Array, Array]) -> Block:
+    return block.reweighted(*curvature)
 
 
 def _scatter(n_thresholds: int, block: Block) -> tuple[Array, Array, float]:
-    weights = block.share * np.abs(block.signs)
-    scaled = block.z * np.sqrt(weights)[:, None, :]
+    scaled = block.z * np.sqrt(block.share * np.abs(block.signs))[:, None, :]
     A = total(arm @ arm.T for arm in scaled)
     return A, block.group_sums(block.share, n_thresholds), block.share.sum() * len(scaled)
 
 
-def _single(basis: Array, unit: float, block: Block) -> Block:
+def _projected(basis: Array, unit: float, block: Block) -> Block:
     return replace(block, z=block.project(basis).z.astype(np.float32), share=block.share / unit)
 
 
-def _change(V: Array, block: Block) -> tuple[Array, Array, Array | None]:
-    return (block.signs * block.forward(V)).sum(axis=0), block.share * block.signs[0], block.groups
+def _scaled(factors: Array, unit: float, block: Block) -> Block:
+    z = np.multiply(block.z, factors, out=np.empty_like(block.z, np.float32), casting="same_kind")
+    return replace(block, z=z, share=block.share / unit)
 
 
-def _group_sums(n_thresholds: int, change: tuple[Array, Array, Array | None]) -> Array:
-    values, weights, groups = change
-    if groups is None:
-        return np.array([values @ weights])
-    return np.bincount(groups, values * weights, n_thresholds)
+def _pull(V: Array, n_thresholds: int, block: Block) -> Array:
+    return block.group_sums(block.share * block.forward(V), n_thresholds)
 
 
-def _push(shift: Array, block: Block, change: tuple[Array, ...] | None = None) -> Array:
-    along = block.signs[0] * block.spread_out(shift) + (0 if change is None else change[0])
-    return block.adjoint((block.signs * block.share * along).astype(np.float32)).astype(float)
+def _push(V: Array | None, shift: Array, block: Block) -> Array:
+    x = (0 if V is None else block.forward(V)) + (block.spread_out(shift) if len(shift) else 0)
+    weights = block.signs * (block.share * (block.signs * x).sum(axis=0))
+    size = np.abs(weights).max(initial=0) or 1.0
+    weights = np.where(np.abs(weights) < 1e-15 * size, 0, weights / size)  # denormals are slow
+    return size * block.adjoint(weights.astype(np.float32)).astype(float)

@@ -1,13 +1,13 @@
 """Choose how to solve Newton's equations, by what each way would cost."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from cvxmetric._arrays import Array
 from cvxmetric.solvers.native.conjugate import Accuracy, Iterative
-from cvxmetric.solvers.native.systems import ByRows, Hessian, Solve, by_unknowns, restrict
+from cvxmetric.solvers.native.systems import ByRows, ByUnknowns, Hessian, Solve, restrict
 from cvxmetric.solvers.native.task import Task
 
 # The largest matrix that is factored has this many rows.
@@ -23,15 +23,23 @@ class Equations:
 
     They only get harder along the path. So once iteration has proved too slow, which `previous`
     remembers, it is not tried again. `stiff` says that a few comparisons have such curvature that
-    only their kernel can be factored accurately.
+    only their kernel can be factored accurately, and `reuse` that the curvature has hardly changed.
     """
 
-    def __init__(self, task: Task, hessian: Hessian, previous: "Equations | None", stiff: bool = False) -> None:
+    def __init__(
+        self,
+        task: Task,
+        hessian: Hessian,
+        previous: "Equations | None",
+        *,
+        stiff: bool = False,
+        reuse: bool = False,
+    ) -> None:
         n, p, r, arms = hessian.n_rows, task.n_unknowns, task.frame.size, task.arms
         # In floating-point operations at the speed of a matrix product.
         costs: dict[Callable[[Hessian], Solve], float] = {}
         if p <= _LARGEST_ORDER or hessian.diagonal:
-            costs[by_unknowns] = n * p * (p + 40 * arms) + p**3 / 2 + 200 * p**2
+            costs[ByUnknowns] = n * p * (p + 40 * arms) + p**3 / 2 + 200 * p**2
         if 0 < n <= _LARGEST_ORDER and task.K is None:
             costs[ByRows] = n**2 * arms**2 * (2 * r + 100) + n**3 / 2 + 2e6
         if stiff and ByRows in costs and costs[ByRows] < _TRIFLE:
@@ -39,14 +47,17 @@ class Equations:
         product = 2 * n * arms * r * (r + 20) + 8 * r**3 + 5e6
         self._factorize = min(costs, key=costs.__getitem__, default=None)
         self._affordable = min(min(costs.values(), default=np.inf) / product, _MOST_PRODUCTS)
-        self._hessian, self._interrupted = hessian, task.interrupted
+        self._hessian, self._task = hessian, task
+        earlier = vars(previous).get("factored") if previous and reuse else None
+        if isinstance(earlier, ByUnknowns) and n > 6 * p:
+            self._factorize, self._affordable = partial(ByUnknowns, earlier=earlier), 0
         self._too_slow: bool = previous is not None and previous._too_slow
         promising = self._affordable > _WORTH_TRYING and not (self._too_slow or hessian.diagonal)
         self.iterative = promising or self._factorize is None
 
     @cached_property
     def _gradients(self) -> Iterative:
-        return Iterative(self._hessian, self._interrupted)
+        return Iterative(self._task, self._hessian)
 
     @cached_property
     def factored(self) -> Solve:
@@ -59,7 +70,7 @@ class Equations:
         R = restrict(R, self._hessian.diagonal)
         if self.iterative:
             dX, dtau, reached = self._gradients.solve(R, r_tau, accuracy, int(self._affordable))
-            if not (reached or self._factorize is None or self._interrupted()):
+            if not (reached or self._factorize is None or self._task.interrupted()):
                 self._too_slow, self.iterative = True, False
         if not self.iterative:
             dX, dtau = self.factored(R, r_tau)

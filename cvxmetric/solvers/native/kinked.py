@@ -94,7 +94,7 @@ def _approach(
         loss = _Rounded(task.loss.kink, task.loss.cap, width)
         stage = replace(task, loss=loss).loosened(min(width / task.loss.kink, 1) ** 2 / 5)
         for state in newton.descend(stage, at or smooth.starting_point(stage, start)):
-            gap, feasible = state.gap(task.barrier)
+            gap, feasible = state.gap
             bias = state.curvature * width**2 / 8  # the most that rounding can cost
             point, ready = (
                 task.point(state.at.turn, state.at.tau),
@@ -104,16 +104,18 @@ def _approach(
                 point, state.value, gap + bias, ready, partial(slope_weights, loss, point)
             )
             few = (
-                state.n_curved <= max(_SHORT_LIST / 3, 1.5 * task.n_unknowns)
-                or state.n_curved > before / 2
+                state.hessian.n_rows <= max(_SHORT_LIST / 3, 1.5 * task.n_unknowns)
+                or state.hessian.n_rows > before / 2
             )
             last = (few and width <= 0.2 * task.loss.kink) or width < 1e-6
             if gap <= stage.goal(state.value) and (feasible or not last):
                 break
         if last:
             error = min(3 * (gap + bias) / (abs(state.value) or 1.0), 1.0)
-            return predictor.Start(state.at.turn, state.at.tau, max(error, 1e-6)), state.n_curved
-        width, at, before = width / 4, state.at, state.n_curved
+            return predictor.Start(
+                state.at.turn, state.at.tau, max(error, 1e-6)
+            ), state.hessian.n_rows
+        width, at, before = width / 4, state.at, state.hessian.n_rows
 
 
 def _shortfall(kink: float, point: Point, block: Block) -> Array:

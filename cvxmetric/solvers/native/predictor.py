@@ -136,7 +136,7 @@ class _Path:
         pieces = Blocks.of(curved.take(slice(*cut)) for cut in cuts)
         hessian = Hessian(pieces, len(curved), at, self.K, self.task.frame.diagonal)
         stiff = at.s.min() < _STIFF * abs(self.penalty)
-        self.equations = Equations(self.task, hessian, self.equations, stiff)
+        self.equations = Equations(self.task, hessian, self.equations, stiff=stiff)
 
         trial, d_slacks, d_duals = self._towards(at.aim(0, least), 0 * self.slacks, curved.share)
         primal, dual = self._steps(trial, d_slacks, d_duals, 1.0)

@@ -10,6 +10,7 @@ from cvxmetric.model.problem import Point
 from cvxmetric.solvers.candidate import Candidate
 from cvxmetric.solvers.native import newton
 from cvxmetric.solvers.native.cone import Interior
+from cvxmetric.solvers.native.sweep import State, state_at
 from cvxmetric.solvers.native.task import Task
 
 # A sample is solved first if it can be this many times smaller, with this many rows an unknown.
@@ -21,7 +22,7 @@ _LARGEST_SAMPLE_NUMBERS = 2**20
 def candidates(task: Task, start: Point | None) -> Iterator[Candidate]:
     """Yield each iterate; its weights are the loss's slopes."""
     for state in newton.descend(task, starting_point(task, start)):
-        gap, feasible = state.gap(task.barrier)
+        gap, feasible = state.gap
         # Where the dual has no interior, feasibility holds only to rounding: let the check decide.
         ready = gap <= task.goal(state.value) * (0.8 if feasible else 0.1)
         point = task.point(state.at.turn, state.at.tau)
@@ -48,8 +49,8 @@ def starting_point(task: Task, start: Point | None = None) -> Interior:
     for state in newton.descend(sample, starting_point(sample)):
         if state.all_right or task.interrupted():
             break
-        if state.gap(task.barrier)[0] <= max(
-            sample.goal(state.value), abs(state.value) * unknowns / (state.n_curved + 1)
+        if state.gap[0] <= max(
+            sample.goal(state.value), abs(state.value) * unknowns / (state.hessian.n_rows + 1)
         ):
             return state.at
     return _scaled_identity(sample)
@@ -67,11 +68,11 @@ def _scaled_identity(task: Task) -> Interior:
     return _with_duals(best)
 
 
-def _multiple_of_identity(task: Task, power: int) -> newton.State:
+def _multiple_of_identity(task: Task, power: int) -> State:
     return _unit_duals(task, np.eye(task.frame.size) * 2.0**power, np.full(len(task.h), 4.0**power))
 
 
-def _near(task: Task, start: Point) -> newton.State:
+def _near(task: Task, start: Point) -> State:
     """A point just inside the cone, near an earlier answer."""
     scale = task.frame.evidence._scale[:, None]
     unit = np.where(scale > 0, scale, 1)
@@ -89,11 +90,11 @@ def _near(task: Task, start: Point) -> newton.State:
     return near
 
 
-def _unit_duals(task: Task, turn: Array, tau: Array) -> newton.State:
-    return newton.state_at(task, Interior(turn, np.ones(len(turn)), tau, np.ones(len(tau))))
+def _unit_duals(task: Task, turn: Array, tau: Array) -> State:
+    return state_at(task, Interior(turn, np.ones(len(turn)), tau, np.ones(len(tau))))
 
 
-def _with_duals(state: newton.State) -> Interior:
+def _with_duals(state: State) -> Interior:
     """Centre the duals at the size of the gradient."""
     at = state.at
     mu = max(float(np.linalg.norm(state.G)) / np.sqrt(len(at.s)), 1e-6 * abs(state.value), 1e-12)

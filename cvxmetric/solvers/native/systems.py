@@ -23,37 +23,59 @@ Solve = Callable[[Array, Array], tuple[Array, Array]]
 
 @dataclass(frozen=True)
 class Hessian:
-    """The three parts of the Hessian at a point."""
+    """The three parts of the Hessian at a point.
+
+    If `rows` are too many to hold, `source` has the blocks that they are projected from, and the
+    basis of that projection.
+    """
 
     rows: Blocks
     n_rows: int
     at: Interior
     K: Array | None
     diagonal: bool
+    source: tuple[Blocks, Array] | None = None
 
 
-def by_unknowns(hessian: Hessian) -> Solve:
-    """Factor the Hessian itself, with the thresholds eliminated: for few features."""
-    at, K, r = hessian.at, hessian.K, len(hessian.at.s)
-    i, j, count = _entries(r, hessian.diagonal)
-    H, cross, own = hessian.rows.map(partial(_gram, hessian.diagonal, len(at.tau))).sum()
-    H, cross, own = H * np.outer(count, count), cross * count, own + at.sigma / at.tau
-    H[np.diag_indices_from(H)] += count * at.stiffness[i, j]
-    if K is not None:
-        Ki, Kj = K[i], K[j]
-        H += (Ki[:, i] * Kj[:, j] + Ki[:, j] * Kj[:, i]) * np.outer(count, count / 2)
-    if len(own):
-        scaled = cross / np.sqrt(own)[:, None]
-        H -= scaled.T @ scaled
-    inverse = _factor(H)
+class ByUnknowns:
+    """Factor the Hessian itself, with the thresholds eliminated: for few features.
 
-    def solve(R: Array, r_tau: Array) -> tuple[Array, Array]:
-        entries = inverse(count * R[i, j] + (r_tau / own) @ cross)
-        dX = np.zeros((r, r))
+    Given an `earlier` one, it takes the comparisons' part from there, and saves a sweep.
+    """
+
+    def __init__(self, hessian: Hessian, earlier: "ByUnknowns | None" = None) -> None:
+        at, self._turn = hessian.at, hessian.at.turn
+        self._entries = i, j, count = _entries(len(at.s), hessian.diagonal)
+        if earlier is None:
+            sums = hessian.rows.map(partial(_gram, hessian.diagonal, len(at.tau))).sum()
+        else:
+            H, cross, own = earlier._sums
+            change = self._both_sides(np.linalg.solve(earlier._turn, at.turn).T)
+            sums = change @ H @ change.T, cross @ change.T, own
+        self._sums: tuple[Array, Array, Array] = sums
+        self._cross, self._own = sums[1] * count, sums[2] + at.sigma / at.tau
+        H = sums[0] * count
+        if hessian.K is not None:
+            H += self._both_sides(hessian.K)
+        H.flat[:: len(H) + 1] += at.stiffness[i, j]
+        H *= count[:, None]
+        if len(at.tau):
+            scaled = self._cross / np.sqrt(self._own)[:, None]
+            H -= scaled.T @ scaled
+        self._inverse = _factor(H)
+
+    def __call__(self, R: Array, r_tau: Array) -> tuple[Array, Array]:
+        i, j, count = self._entries
+        entries = self._inverse(count * R[i, j] + (r_tau / self._own) @ self._cross)
+        dX = np.zeros_like(R)
         dX[i, j] = dX[j, i] = entries
-        return dX, (r_tau + cross @ entries) / own
+        return dX, (r_tau + self._cross @ entries) / self._own
 
-    return solve
+    def _both_sides(self, C: Array) -> Array:
+        """The map from V to CVC', on free entries."""
+        i, j, count = self._entries
+        Ci, Cj = C[i], C[j]
+        return (Ci[:, i] * Cj[:, j] + Ci[:, j] * Cj[:, i]) * (count / 2)
 
 
 class ByRows:

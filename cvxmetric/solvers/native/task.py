@@ -15,8 +15,8 @@ from cvxmetric.model.problem import Point, Problem
 from cvxmetric.model.scaling import starting_frame
 from cvxmetric.model.terms import Loss
 
-# Evidence with no more numbers than this is one large block, and is gathered only once.
-_SMALL = 2**21
+# Differences are held between sweeps if they are no more numbers than this.
+HELD_NUMBERS = 2**21
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Task:
         added = added or Affine.zero(problem)
         P = frame.restrict(P + frame.basis.T @ added.matrix @ frame.basis)
         blocks = problem._blocks()
-        if len(evidence) * evidence._arms * evidence.n_features <= _SMALL:
+        if len(evidence) * evidence._arms * evidence.n_features <= HELD_NUMBERS:
             blocks = blocks.keep()
         constant += added.constant
         return Task(
@@ -108,4 +108,4 @@ def _sample(rate: float, block: Block) -> Block:
     rng = np.random.default_rng(block.start + len(block))
     rows = rng.choice(len(block), rng.binomial(len(block), rate), replace=False, shuffle=False)
     sample = block.take(rows)
-    return replace(sample, share=sample.share / rate)
+    return sample.reweighted(sample.share / rate)
