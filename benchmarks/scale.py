@@ -54,9 +54,8 @@ def threads():
         for name, method in METHODS.items():
             with threadpool_limits(1):
                 single = ours(method, *data, repeats)
-            print(
-                f"{name}, {n:,} x {d}: {ours(method, *data, repeats) / single:.2f} of {single:.3g} s"
-            )
+            share = ours(method, *data, repeats) / single
+            print(f"{name}, {n:,} x {d}: {share:.2f} of {single:.3g} s")
 
 
 def cluster():

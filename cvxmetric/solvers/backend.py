@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 
 from cvxmetric.errors import InputError
 
@@ -36,7 +37,7 @@ def run(
             f"{solver} cannot take this problem's cones. Use 'native', 'clarabel' or 'scs'."
         ) from error
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             if solver == cp.CLARABEL:
                 raw = _clarabel(data, options)

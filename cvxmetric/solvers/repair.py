@@ -15,7 +15,11 @@ def repaired(problem: Problem, weights: Any) -> Any:
     """Shrink the close pairs' weights until the sums hold, then all until the matrix is PSD."""
     below = minorant(problem, weights)
     if (below.h < 0).any():
-        close, far = (below.h_size - below.h) / 2, (below.h_size + below.h) / 2
+        close, far = (
+            problem._blocks()
+            .map(partial(_masses, len(below.h)), problem.evidence._split(weights))
+            .sum()
+        )
         ratio = np.divide(far, close, out=np.ones_like(far), where=close > far)
         weights = _rescaled(problem, weights, ratio * (1 - 1e-13), 1.0)
         below = minorant(problem, weights)
@@ -32,6 +36,13 @@ def repaired(problem: Problem, weights: Any) -> Any:
     factors = (1 - cut for cut in np.r_[0, np.geomspace(1e-10, 1, 41)])
     factor = next((f for f in factors if np.isfinite(below.G).all() and holds(f)), 0.0)
     return _rescaled(problem, weights, np.ones(max(len(below.h), 1)), factor)
+
+
+def _masses(n_thresholds: int, block: Block, a: Array) -> tuple[Array, Array]:
+    mass, close = block.share * a, block.signs[0] < 0
+    return block.group_sums(mass * close, n_thresholds), block.group_sums(
+        mass * ~close, n_thresholds
+    )
 
 
 def _rescaled(problem: Problem, weights: Any, close: Array, factor: float) -> Any:

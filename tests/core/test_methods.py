@@ -1,5 +1,7 @@
 """Each method against its formula, written out again in CVXPY or SciPy."""
 
+import warnings
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -141,6 +143,25 @@ def test_a_threshold_for_each_group(iris, loss):
     assert_solves_to(problem, optimum(cp.Minimize(cp.mean(losses + 0.01 * q(Z, M)))))
     fit = cm.solve(problem)
     assert (fit.thresholds.shape, fit.metric.threshold) == ((20,), None)
+
+
+@pytest.mark.parametrize(
+    "penalty", [terms.Trace(1e-3), terms.Ridge(1e-4), terms.LogDet(1e-3)], ids=repr
+)
+def test_a_threshold_for_each_point_of_heavy_tailed_data(penalty):
+    rng, y = np.random.default_rng(0), np.arange(300) % 3
+    X = rng.standard_t(1.5, size=(300, 6)) + 3 * np.eye(6)[y]
+    distances = cdist(X, X) + np.diag(np.full(300, np.inf))
+    nearest = [
+        np.where((y[:, None] == y) == same, distances, np.inf).argsort()[:, :5]
+        for same in (True, False)
+    ]
+    i, j = np.arange(300).repeat(10), np.hstack(nearest).ravel()
+    pairs = cm.Pairs.from_indices(X, np.c_[i, j], similar=y[i] == y[j])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*inverted")
+        problem = cm.Problem(pairs, terms.Logistic(), [penalty], groups=i)
+    assert cm.solve(problem).certificate.status == "optimal"
 
 
 def test_an_ignored_feature_has_weight_zero():

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cvxmetric.solvers.native import thresholds
 from cvxmetric.solvers.native.cone import Interior, Move
 from cvxmetric.solvers.native.conjugate import Accuracy
 from cvxmetric.solvers.native.equations import Equations
@@ -21,7 +22,7 @@ _MOST_STEPS = 300
 _AIM = 0.25
 # Give up after this many steps in a row that gain nothing.
 _PATIENCE = 10
-# The loss's Hessian is used again while the objective stays within this share of where it was taken.
+# The loss's Hessian is used again until the objective has changed by this share.
 _SAME_CURVATURE = 5e-3
 
 
@@ -97,16 +98,20 @@ def _search(
     task: Task, state: State, move: Move, mu: float, slope: float, last: _Step
 ) -> tuple[State, _Step]:
     """Backtrack until the objective plus barrier falls."""
-    at, rooms = state.at, state.at.room(move)
+    at, many = state.at, len(state.at.tau) > 1
+    if many:  # they are settled at each trial, so none need shorten the step
+        move = move._replace(tau=np.maximum(move.tau, -0.45 * at.tau), sigma=0 * at.sigma)
+    rooms = at.room(move)
     primal, dual = (min(1.0, (0.95 if room > 0.9 else 0.65) * room) for room in rooms)
     # A parabola gains half of what its slope promises. More shows a loss that flattens out ahead.
     if last.gain > 0.57 and -slope > 0.05 * abs(state.value):
         primal = max(primal, min(2.0, 0.65 * rooms[0]))
     growth = np.linalg.eigvalsh(move.X)
     for _ in range(30):
-        trial = state_at(task, at.stepped(task.frame, move, primal, dual))
+        there = at.stepped(task.frame, move, primal, dual)
+        trial = state_at(task, thresholds.settled(task, there, mu) if many else there)
         barrier = max(mu - task.barrier, 0) * np.log1p(primal * growth).sum()
-        barrier += mu * at.tau_weight * np.log1p(primal * move.tau / at.tau).sum()
+        barrier += mu * at.tau_weight * np.log(trial.at.tau / at.tau).sum()
         change = trial.value - state.value - barrier
         if change <= 1e-4 * primal * slope + 1e-13 * (abs(state.value) + abs(state.loss)):
             return trial, _Step(primal, change / slope if slope < 0 else 0.0)

@@ -25,6 +25,8 @@ def candidates(task: Task, start: Point | None) -> Iterator[Candidate]:
         gap, feasible = state.gap
         # Where the dual has no interior, feasibility holds only to rounding: let the check decide.
         ready = gap <= task.goal(state.value) * (0.8 if feasible else 0.1)
+        if task.K is not None and (state.h >= 0).all():  # a ridge prices infeasibility cheaply
+            ready |= state.at.gap(0) <= task.goal(state.value) / 2
         point = task.point(state.at.turn, state.at.tau)
         candidate = Candidate(point, state.value, gap, ready, all_right=state.all_right)
         if task.loss.degree is not None:
