@@ -72,4 +72,6 @@ def _check_plot(path: str) -> None:
     if not path.lower().endswith(PICTURES):
         raise InputError(f"--plot is {path!r}. End the name in one of {', '.join(PICTURES)}.")
     if find_spec("matplotlib") is None:
-        raise InputError("--plot needs Matplotlib. Install it: pip install 'cvxmetric[plot]'")
+        raise InputError(
+            "--plot needs Matplotlib: in the cvxmetric clone, run pip install '.[plot]'"
+        )

@@ -132,7 +132,8 @@ def read_sheet(data: bytes, sheet: str | None, file: str) -> list[list[str]]:
         import openpyxl
     except ImportError as error:
         raise InputError(
-            f"Reading {file} needs openpyxl: pip install 'cvxmetric[excel]', or save it as CSV."
+            f"Reading {file} needs openpyxl. Save it as CSV, or in the cvxmetric clone "
+            "run pip install '.[excel]'"
         ) from error
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -1,4 +1,4 @@
-"""Pictures of metrics and fits. They need Matplotlib: ``pip install 'cvxmetric[plot]'``.
+"""Pictures of metrics and fits. They need Matplotlib, which the ``plot`` extra installs.
 
 Each function draws on the axes `ax`, or on a new figure, and returns the axes.
 """

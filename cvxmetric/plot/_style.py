@@ -34,7 +34,9 @@ def matplotlib_module(name: str) -> Any:
     try:
         return import_module(f"matplotlib.{name}")
     except ModuleNotFoundError as error:
-        raise ImportError("Plots need Matplotlib: pip install 'cvxmetric[plot]'") from error
+        raise ImportError(
+            "Plots need Matplotlib: in the cvxmetric clone, run pip install '.[plot]'"
+        ) from error
 
 
 def new_axes(columns: int = 1) -> Any:

@@ -92,7 +92,7 @@ def test_a_bad_output_is_refused_before_the_input_is_opened(refused, flags, mess
 
 def test_a_missing_extra_is_refused_first_and_needed_only_to_plot(run, refused, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert "cvxmetric[plot]" in refused("mds absent.csv --plot map.png")
+    assert "pip install '.[plot]'" in refused("mds absent.csv --plot map.png")
     assert "Athens" in run("mds eurodist.csv").out
 
 

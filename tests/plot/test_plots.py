@@ -246,4 +246,4 @@ def test_missing_matplotlib_is_explained():
     command = [sys.executable, "-c", f"{code}; print(plot.__name__); plot.minkowski_balls()"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.stdout == "cvxmetric.plot\n"
-    assert "pip install 'cvxmetric[plot]'" in done.stderr
+    assert "pip install '.[plot]'" in done.stderr
