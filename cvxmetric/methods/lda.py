@@ -14,7 +14,7 @@ def lda(
 ) -> DiscriminantProblem:
     r"""Find the directions along which classes lie farthest apart for their spread.
 
-    .. math:: \max_U \operatorname{tr}(U^T S_B U) \quad\text{subject to}\quad U^T S_W U = I
+    $$\max_U \operatorname{tr}(U^T S_B U) \quad\text{subject to}\quad U^T S_W U = I$$
 
     :math:`S_W` is the scatter of rows about their class's mean and :math:`S_B` that of the class
     means about the overall mean, both divided by n. The metric is :math:`M = U U^T`.

@@ -21,8 +21,8 @@ def mds(
 ) -> StrainProblem:
     r"""Find coordinates whose inner products best match those that the distances imply.
 
-    .. math:: \min_Y \|B - Y Y^T\|_F^2, \qquad B = -\tfrac12 J (D \circ D) J,
-              \qquad J = I - \tfrac1n \mathbf{1} \mathbf{1}^T
+    $$\min_Y \|B - Y Y^T\|_F^2, \qquad B = -\tfrac12 J (D \circ D) J,
+    \qquad J = I - \tfrac1n \mathbf{1} \mathbf{1}^T$$
 
     Parameters
     ----------
