@@ -163,7 +163,8 @@ def _note(referee: Referee, certificate: Certificate, monitor: Monitor) -> str:
         )
     partly = (
         f"Most likely some {noun}s are separable from the rest, as when a feature differs only in "
-        "far pairs, so that M can grow for ever. Set trace= (0.001, say)."
+        "far pairs, or the differences hold a complete one-hot code; then M can grow for ever. "
+        "Set trace= (0.001, say)."
     )
     if certificate.status != UNPROVEN:
         runaway = problem._may_separate and referee.proof.on_boundary
