@@ -35,6 +35,7 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_overloads: false
             show_root_heading: true
             show_source: false
             filters: ["!^_"]
