@@ -270,3 +270,10 @@ def test_a_label_column_without_classes_is_refused(refused, labels, message):
 def test_measurements_as_labels_get_a_warning(run):
     outcome = run("fit penguins.csv --label bill_length_mm --method lda --holdout 0")
     assert "in one row only" in outcome.err
+
+
+@pytest.mark.parametrize("method", ["ldml", "lmnn"])
+def test_max_rows_samples_the_table(run, method):
+    outcome = run(f"fit penguins.csv --label species --method {method} --max-rows 60 --holdout 0")
+    assert "a sample of 60 of the 342 rows" in outcome.err
+    assert "Raise --max-rows" in outcome.err
