@@ -28,6 +28,8 @@ class Answer:
     columns: Names = None
     thresholds: Any = None
     adjustments: tuple[str, ...] = ()
+    # What a model file says that it was fitted with.
+    penalty: object = None
 
     def read_as(self, form: str, values: Array) -> "Answer":
         """Other numbers in place of these."""
@@ -51,6 +53,7 @@ def read_answer(candidate: Any, form: str | None) -> Answer:
         return Answer(candidate.embedding, "coordinates", candidate.ids)
     if isinstance(candidate, Fit):
         answer, thresholds = read_answer(candidate.metric, form), candidate.thresholds
+        answer = replace(answer, penalty=candidate.metadata.get("penalty"))
         return answer if thresholds is None else replace(answer, thresholds=thresholds)
     if isinstance(candidate, Metric):
         return Answer(candidate.components, "L", None, candidate.feature_names, candidate.threshold)

@@ -110,7 +110,7 @@ def _compare(
     """Their parts and ours, flat and free of units."""
     L, tau, unit = point.factor, point.thresholds, _units(problem)
     frame = problem._frame(np.eye(len(L)))
-    G, h = _gradient(problem, point)
+    G, h = gradient_at(problem, point)
     ours: dict[str, Any] = {"objective": check.evaluate(problem, point)[0]}
     ours["gradient"] = G if form == "M" else 2 * L @ G
     arguments: list[Any] = [L.T @ L if form == "M" else L.copy()]
@@ -134,7 +134,7 @@ def _compare(
     return compared
 
 
-def _gradient(problem: Problem, point: Point) -> tuple[Array, Array]:
+def gradient_at(problem: Problem, point: Point) -> tuple[Array, Array]:
     """The gradient of the minimised objective, in M and in the thresholds."""
     slopes = problem._blocks().map(partial(_slopes, problem, point))
     if problem.loss.worst_case:

@@ -12,6 +12,7 @@ from cvxmetric.evidence.orderings import Quadruplets, Triplets
 from cvxmetric.evidence.pairs import Pairs
 from cvxmetric.model.certificate import INFEASIBLE
 from cvxmetric.model.problem import Problem
+from cvxmetric.validation import penalised
 from cvxmetric.validation.answers import Answer
 from cvxmetric.validation.convex import as_point, grade, prepare, whitened
 from cvxmetric.validation.report import Report, Slip
@@ -25,6 +26,7 @@ SWAPPED = "labels swapped"
 SQUARED = "squared for unsquared distances"
 SCALE = "right up to scale"
 THRESHOLD = "wrong threshold"
+PENALISED = "fitted with a penalty"
 ROUNDED = "rounded"
 EARLY = "stopped early"
 
@@ -76,6 +78,8 @@ def coarsely_saved(answer: Answer, report: Report) -> Slip | None:
 def diagnose(problem: Problem, answer: Answer, report: Report, solve: Solver) -> Slip | None:
     """The first slip that fits, if any does."""
     solution, loose = report.solution, max(report.tol, NEARLY)
+    if slip_found := _solves_penalised(problem, answer, report, solve):
+        return slip_found
     if grade(problem, answer, solution, loose).proved:
         return _near_miss(problem, answer, report)
     for slip, other in _mended(problem, answer, report):
@@ -134,6 +138,16 @@ def _has_our_spectrum(answer: Answer, report: Report) -> bool:
         return False
     theirs, ours = (np.linalg.eigvalsh(M) for M in (answer.values, report.solution.metric.matrix))
     return bool(np.allclose(theirs, ours, rtol=1e-3, atol=1e-6 * ours[-1]))
+
+
+def _solves_penalised(
+    problem: Problem, answer: Answer, report: Report, solve: Solver
+) -> Slip | None:
+    """A light penalty moves the optimum so little that only the full tolerance can tell."""
+    for weights, stated in penalised.guesses(problem, as_point(problem, answer)[0], answer.penalty):
+        if mends(report, grade(stated, answer, solve(stated), report.tol)):
+            return Slip(PENALISED, f"It is optimal with {weights}, which this problem lacks.")
+    return None
 
 
 def _solves_swapped(problem: Problem, answer: Answer, report: Report, solve: Solver) -> bool:

@@ -52,9 +52,9 @@ def certify(
     tol : float
         The largest gap that counts as optimal, as for `solve`.
     solver, time_limit
-        For each of our own solves, of which there are up to four.
+        For each of our own solves, of which there are up to five.
     diagnose : bool
-        Whether to look for the slip behind a wrong answer, which can take a solve or two.
+        Whether to look for the slip behind a wrong answer, which can take a few solves.
 
     Returns
     -------

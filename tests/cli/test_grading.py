@@ -139,3 +139,15 @@ def test_a_proof_file_holds_the_reported_numbers(run, folder, optimum):
     np.savetxt("M.csv", -optimum.matrix)
     assert "Did not write" in run(f"{LDML} --matrix M.csv --proof none.npz", code=1).err
     assert not (folder / "none.npz").exists()
+
+
+@pytest.mark.parametrize(
+    ("method", "penalty"),
+    [("ldml", "trace 0.001 and ridge 0.0001"), ("dml-eig", "shrinkage 0.01")],
+)
+def test_a_default_fit_is_told_apart_from_an_unfinished_one(run, study, method, penalty):
+    problem = f"items.csv --id name --pairs pairs.csv --method {method}"
+    run(f"fit {problem} --holdout 0 --out m.json")
+    found = run(f"certify {problem} --matrix m.json --json", code=1).json
+    assert found["slip"] == "fitted with a penalty"
+    assert penalty in found["note"]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.linalg import sqrtm
@@ -81,3 +83,23 @@ def test_an_unrelated_matrix_gets_no_name(seed):
     L = np.random.default_rng(seed).normal(size=(2, 4))
     report = cm.certify(make_cases("ldml")[0].problem, L.T @ L)
     assert (report.status, report.slip) == ("suboptimal", None)
+
+
+@pytest.mark.parametrize("structure", ["full", "diagonal"])
+@pytest.mark.parametrize(
+    ("penalty", "named"),
+    [({"trace": 1e-3, "ridge": 1e-4}, "trace 0.00"), ({"ridge": 0.02}, "ridge 0.02")],
+)
+def test_a_penalty_is_found_from_the_matrix_alone(data, penalty, named, structure):
+    M = cm.solve(cm.ldml(data.pairs, structure=structure, **penalty), tol=1e-9).metric.matrix
+    report = cm.certify(cm.ldml(data.pairs, structure=structure), M)
+    assert (report.status, report.slip) == ("suboptimal", "fitted with a penalty")
+    assert named in report.note
+
+
+@pytest.mark.parametrize("claim", [{"trace": 0.1}, {"trace": "much"}, {"other": 1}, [1]])
+def test_a_recorded_penalty_is_not_taken_on_trust(data, claim):
+    fit = cm.solve(cm.ldml(data.pairs))
+    early = cm.Metric(0.8 * fit.metric.matrix + 0.2 * np.eye(3))
+    claimed = replace(fit, metric=early, metadata={"penalty": claim})
+    assert cm.certify(fit.problem, claimed).slip == "stopped early"
