@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 import cvxmetric as cm
 from cvxmetric.datasets import make_pairs
+from cvxmetric.estimators import LDML
 from cvxmetric.model.check import evaluate
 from cvxmetric.model.problem import Point
 from cvxmetric.terms import Logistic, Trace
@@ -140,6 +141,22 @@ def test_objectives_are_those_of_the_certificate_check(problem):
         assert row.objective == pytest.approx(problem._sense * value)
     assert table[-1].objective == pytest.approx(fit.certificate.objective)
     assert fit.rank_within(0) == len(table)
+
+
+def test_the_risk_stays_finite_under_a_prior():
+    rng = np.random.default_rng(0)
+    y = np.arange(300) % 2
+    X = rng.normal(size=(300, 3)) + np.outer(y, [3, 0, 0])
+    fit = LDML().fit(X, y).fit_
+    evidence, table = fit.problem.evidence, fit.truncation_table()
+    anchor, close, far = X[evidence.indices.T]
+    for row in table:
+        q = fit.metric.truncate(row.rank).squared_distance
+        losses = np.logaddexp(0, q(anchor, close) - q(anchor, far))
+        assert row.risk == pytest.approx(np.average(losses, weights=evidence.weights))
+    assert table[0].objective == np.inf
+    cost = abs(table[0].risk - table[-1].risk)
+    assert fit.rank_within(1.01 * cost) == 1 < fit.rank_within(0.99 * cost)
 
 
 def test_truncating_lda():

@@ -62,9 +62,9 @@ def suspects(found: Sequence[Mapping[str, Any]], data: Data) -> Lines:
 
 def ranks(rows: Sequence[Truncation]) -> Lines:
     """What keeping only the first components costs."""
-    header = ("rank", "objective", "accuracy", "largest change in a squared distance")
+    header = ("rank", "risk", "accuracy", "largest change in a squared distance")
     body = [
-        (row.rank, f"{row.objective:.6g}", f"{row.accuracy:.1%}", f"{row.largest_change:.3g}")
+        (row.rank, f"{row.risk:.6g}", f"{row.accuracy:.1%}", f"{row.largest_change:.3g}")
         for row in rows
     ]
     return ["The first components alone, on the training data", *table([header, *body], ">>><")]

@@ -40,6 +40,7 @@ class Truncation(NamedTuple):
 
     rank: int
     objective: float
+    risk: float
     accuracy: float
     largest_change: float
     bound: float
@@ -78,32 +79,37 @@ def truncation_table(fit: "Fit") -> list[Truncation]:
     weight, right, changes = comparisons(problem_of(fit)).map(tally).sum()
     gram = L @ L.T
     bounds = [np.linalg.eigvalsh(gram[k:, k:]).max(initial=0) for k in range(1, len(L) + 1)]
-    columns = np.c_[objectives(fit), right / weight, changes.values, bounds].tolist()
+    risk = _risks(fit)
+    columns = np.c_[risk + _penalties(fit), risk, right / weight, changes.values, bounds].tolist()
     return [Truncation(k, *row) for k, row in enumerate(columns, 1)]
 
 
 def rank_within(fit: "Fit", tol: float) -> int:
-    """The least rank whose objective is no more than `tol` worse than the fit's."""
-    problem, values = problem_of(fit), objectives(fit)
-    if isinstance(problem, Problem):
-        cost, allowed = problem._sense * (values - values[-1]), problem._allowance(values[-1], tol)
-    else:
-        cost, allowed = values[-1] - values, tol * values[-1]
-    return int(np.argmax(np.r_[cost[:-1] <= allowed, True])) + 1
+    """The least rank whose risk is within `tol` of the fit's."""
+    problem, risk, objective = problem_of(fit), _risks(fit), fit.certificate.objective
+    allowed = problem._allowance(objective, tol) if isinstance(problem, Problem) else tol * risk[-1]
+    # A fall counts too: some losses reward any shrinking of M, which only the penalty held back.
+    return int(np.argmax(np.r_[np.abs(risk[:-1] - risk[-1]) <= allowed, True])) + 1
 
 
-def objectives(fit: "Fit") -> Array:
-    """The objective of ``metric.truncate(k)`` for each k, in the problem's own sense."""
+def _risks(fit: "Fit") -> Array:
+    """The loss of ``metric.truncate(k)`` for each k, in the problem's own sense."""
     problem, L = problem_of(fit), fit.metric.components
     if not isinstance(problem, Problem):
         return np.square(problem.scatters.between @ L.T).sum(axis=0).cumsum()
     sweep = partial(_losses_by_rank, problem.loss, L, _learned_thresholds(fit))
     losses = problem._blocks().map(sweep).sum()
-    penalties = [
-        sum(penalty.value(np.eye(k), problem._frame(L[:k].T)) for penalty in problem.penalties)
-        for k in range(1, len(L) + 1)
-    ]
-    return problem._sense * ((losses.values if problem.loss.worst_case else losses) + penalties)
+    return problem._sense * (losses.values if problem.loss.worst_case else losses)
+
+
+def _penalties(fit: "Fit") -> Array:
+    """What the penalties add to each of `_risks`."""
+    problem, L = problem_of(fit), fit.metric.components
+    if not isinstance(problem, Problem):
+        return np.zeros(len(L))
+    frames = (problem._frame(L[:k].T) for k in range(1, len(L) + 1))
+    values = [sum(p.value(np.eye(f.size), f) for p in problem.penalties) for f in frames]
+    return problem._sense * np.array(values)
 
 
 def feature_scales(fit: "Fit") -> Array:

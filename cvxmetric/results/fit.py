@@ -60,7 +60,8 @@ class Fit(Result):
         Returns
         -------
         list of named tuples
-            ``rank`` is k. ``objective`` is the problem's, with the threshold unchanged.
+            ``rank`` is k. ``objective`` is the problem's, with the threshold unchanged, and
+            ``risk`` is the same without penalties. Under `LogDet` only the risk stays finite.
             ``accuracy`` is the weighted share of training comparisons that come out right, judged
             as in `suspects`, and ``largest_change`` the most that a squared distance among them
             falls. ``bound`` is :math:`\|M - M_k\|_2`.
@@ -69,9 +70,10 @@ class Fit(Result):
             return diagnostics.truncation_table(self)
 
     def rank_within(self, tol: float) -> int:
-        """The least k for which ``metric.truncate(k)`` worsens the objective by at most `tol`.
+        """The least k for which ``metric.truncate(k)`` changes the risk by at most `tol`.
 
-        As in `cvxmetric.solve`, `tol` is absolute for a mean loss, and otherwise relative.
+        The risk is the loss without penalties. As in `cvxmetric.solve`, `tol` is absolute for a
+        mean loss, and otherwise relative to the fit's objective.
         """
         with parallel():
             return diagnostics.rank_within(self, as_amount(tol, "tol"))
