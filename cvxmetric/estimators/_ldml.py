@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from cvxmetric._arrays import Array, as_amount, as_count, require_choice
-from cvxmetric.errors import CvxmetricWarning, DataWarning
+from cvxmetric.errors import CvxmetricWarning, DataWarning, warn
 from cvxmetric.estimators._base import PairLearner, ignoring
 from cvxmetric.estimators._neighbors import Neighborhoods, NeighborSearch
 from cvxmetric.estimators._sampling import rows_within
@@ -68,7 +68,8 @@ class LDML(PairLearner):
     solver, tol
         As for `cvxmetric.solve`, for the last problem.
     time_limit : float, optional
-        Seconds for all rounds together, of which the last has about half or more.
+        Seconds for all rounds together, of which the last has about half or more. If that is too
+        short to find every row's neighbours, it uses those of 3,000 rows, with a warning.
     random_state : int, numpy Generator or RandomState, or None
         The seed of samples, drawn pairs and ties.
 
@@ -164,7 +165,7 @@ class LDML(PairLearner):
                 metric = solve(problem, "native", _ROUGH_TOL, left(0.5), warm_start=metric).metric
             self.n_rounds_ += 1
 
-        near = rows.search(metric.components, k, np.arange(len(rows.rows)))
+        near = _last_search(rows, metric.components, k, sample, deadline=began + 0.75 * limit)
         problem = self._local_problem(X, near, prior)
         fit = self._solve(problem, time_limit=left(1), warm_start=metric)
         metric = _with_threshold(fit.metric.components, random_pairs, self.noise)
@@ -173,6 +174,21 @@ class LDML(PairLearner):
     def _local_problem(self, X: Any, near: Neighborhoods, prior: Array) -> Problem:
         triplets = Triplets.from_indices(X, near.triplets(), weights=near.weights())
         return self._penalised(triplets, prior, near.copies.sum())
+
+
+def _last_search(
+    rows: NeighborSearch, L: Array, k: int, sample: Array, deadline: float
+) -> Neighborhoods:
+    """The neighbours of every row or, if there is no time for that, of the sample."""
+    n = len(rows.rows)
+    try:
+        return rows.search(L, k, np.arange(n), deadline if n > _ROUGH_ANCHORS else np.inf)
+    except TimeoutError:
+        warn(
+            f"Time ran out in the search for neighbours, so the last problem has those of "
+            f"{len(sample):,} of the {n:,} rows. Raise time_limit to use them all."
+        )
+        return rows.search(L, k, sample)
 
 
 def _z_score(spread: Array, size: Array) -> Array:

@@ -1,16 +1,20 @@
 """Pair points with their nearest neighbours, within their class and outside it."""
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
+from tqdm import tqdm
 
 from cvxmetric._arrays import Array
 from cvxmetric.errors import InputError, warn
 from cvxmetric.estimators._sampling import fair_sample
+from cvxmetric.evidence import threads
 from cvxmetric.evidence.blocks import even_cuts
 
 _DISTANCES_PER_BLOCK = 2**19
+_GROUP_SIZE = 32
 # Ties are broken at random on this scale, far above rounding, so that units cannot decide them.
 _JITTER = 1e-6
 # However doubtful an anchor's label, its chance of being right is taken to be this much.
@@ -83,17 +87,31 @@ class NeighborSearch:
             raise InputError("No two sampled rows share a class. Raise max_rows.")
         return paired[fair_sample(self.codes[paired], size, rng)]
 
-    def search(self, L: Array, k: int, among: Array) -> Neighborhoods:
-        """Search from the sorted positions `among`, leaving out those that lack a kind of pair."""
+    def search(self, L: Array, k: int, among: Array, deadline: float = np.inf) -> Neighborhoods:
+        """Search from the sorted positions `among`, leaving out those that lack a kind of pair.
+
+        Raises TimeoutError once `time.perf_counter` passes the deadline.
+        """
         image = self._points @ L.T
         norms = np.square(image).sum(axis=1)
         left = np.column_stack([-2 * image, norms, np.ones(len(image))])
         right = np.vstack([image.T, np.ones(len(image)), norms]) * self._jitter
-        found = [
-            self._nearest(left[members[a:b]] @ right, members[a:b], k)
+        blocks = [
+            members[a:b]
             for members in np.split(among, np.flatnonzero(np.diff(self.codes[among])) + 1)
             for a, b in even_cuts(len(members), _DISTANCES_PER_BLOCK // len(image))
         ]
+        found = []
+        with threads.parallel(len(among) * right.size):
+            results = threads.run(
+                lambda block: self._nearest(left[block] @ right, block, k), blocks
+            )
+            for result in tqdm(
+                results, "neighbours", len(blocks), leave=False, disable=None, delay=1
+            ):
+                if time.perf_counter() > deadline:
+                    raise TimeoutError
+                found.append(result)
         ends, q = map(np.vstack, zip(*found, strict=True))
         mixed = np.isfinite(q).reshape(len(q), 2, k).any(axis=2).all(axis=1)
         anchors, ends = among[mixed], self.rows[ends[mixed]]
@@ -114,7 +132,16 @@ class NeighborSearch:
 
 def _smallest(q: Array, k: int) -> tuple[Array, Array]:
     """The places and the values of each row's k smallest, ascending, padded with infinity."""
-    width = q.shape[1]
+    n, width = q.shape
+    if (groups := width // _GROUP_SIZE) > k + _GROUP_SIZE:
+        # Taking minima is much faster than partitioning, and the k smallest lie in the k groups
+        # with the least minima, or among the columns that are left over.
+        whole = groups * _GROUP_SIZE
+        minima = q[:, :whole].reshape(n, _GROUP_SIZE, groups).min(axis=1)
+        best = np.argpartition(minima, k - 1, axis=1)[:, :k, None] + np.arange(0, whole, groups)
+        columns = np.hstack([best.reshape(n, -1), np.tile(np.arange(whole, width), (n, 1))])
+        places, values = _smallest(np.take_along_axis(q, columns, axis=1), k)
+        return np.take_along_axis(columns, places, axis=1), values
     if width < k:
         q = np.pad(q, [(0, 0), (0, k - width)], constant_values=np.inf)
     places = np.argpartition(q, k - 1, axis=1)[:, :k]

@@ -8,7 +8,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import cvxmetric as cm
+from cvxmetric.errors import CvxmetricWarning
 from cvxmetric.estimators import LDML
+from cvxmetric.estimators._neighbors import NeighborSearch
 
 
 def distances(X, y, **options):
@@ -86,3 +88,24 @@ def test_classes_of_copies_still_have_close_pairs():
 
 def test_a_given_penalty_replaces_the_prior(blobs):
     assert LDML(ridge=0.01).fit(*blobs).fit_.problem.penalties == (cm.terms.Ridge(0.01),)
+
+
+@pytest.mark.parametrize("k", [1, 5, 40])
+def test_the_search_of_a_large_table_agrees_with_sorting(k):
+    rng = np.random.default_rng(0)
+    X, y, L = rng.normal(size=(5003, 3)), rng.integers(2, size=5003), rng.normal(size=(3, 3))
+    rows = NeighborSearch(X, y, np.arange(len(X)), rng)
+    near = rows.search(L, k, rows.sample(300, rng))
+    q = cdist(X[near.anchors] @ L.T, X @ L.T, "sqeuclidean")
+    same = y[near.anchors, None] == y
+    kinds = np.where(same & (q > 0), q, np.inf), np.where(same, np.inf, q)
+    expected = np.hstack([np.sort(kind)[:, :k] for kind in kinds])
+    assert_allclose(np.take_along_axis(q, near.ends, axis=1), expected, rtol=2e-6)
+
+
+def test_the_time_limit_cuts_the_search_short():
+    X, y = make_moons(3500, noise=0.3, random_state=0)
+    with pytest.warns(CvxmetricWarning) as caught:
+        model = LDML(time_limit=0).fit(X, y)
+    assert "3,000 of the 3,500 rows" in str(caught[0].message)
+    assert len(np.unique(model.fit_.problem.evidence.indices[:, 0])) == 3000
