@@ -45,7 +45,7 @@ class Metric:
         The squared distance below which a pair is close.
     feature_names : sequence of str, optional
         Data frames are matched to the features by these names. The default is M's column names.
-    noise : {"logistic", "gaussian", "laplace", "hypsecant"}, optional
+    noise : {None, "logistic", "gaussian", "laplace", "hypsecant"}
         The noise model that turns a distance into a probability.
     """
 

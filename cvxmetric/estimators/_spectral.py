@@ -92,7 +92,7 @@ class ClassicalMDS(Learner):
         `fit_` is then that of a few points with the same scatter, and so the same optimum.
         With ``"precomputed"``, `fit` takes unsquared distances, `transform` takes new points'
         distances to the fitted ones, and there is no `components_` or Mahalanobis matrix.
-    correction : {"lingoes", "cailliez"}, optional
+    correction : {None, "lingoes", "cailliez"}
         As for `cvxmetric.mds`.
     solver, tol, time_limit
         As for `cvxmetric.solve`.

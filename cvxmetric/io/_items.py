@@ -163,7 +163,7 @@ def apply_recipe(
         The column of ids. By default the recipe's, if this table has it.
     label : str, optional
         The column of classes.
-    missing : {"drop", "impute", "refuse"}, optional
+    missing : {None, "drop", "impute", "refuse"}
         By default the recipe's. Imputed values are the earlier table's means.
     **options
         See `FormatOptions`.

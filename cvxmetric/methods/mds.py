@@ -30,7 +30,7 @@ def mds(
         Distances, not squared. A data frame's labels name the points.
     n_components : int
         The number of coordinates, k.
-    correction : {"lingoes", "cailliez"}, optional
+    correction : {None, "lingoes", "cailliez"}
         Make D Euclidean first, with the least constant c that does so: Lingoes adds 2c to each
         squared distance, and Cailliez adds c to each distance.
     missing : {"refuse", "complete"}
