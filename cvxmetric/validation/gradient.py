@@ -58,7 +58,7 @@ def check_gradient(
     *,
     form: str = "M",
     tol: float = 1e-6,
-    seed: int = 0,
+    random_state: int = 0,
 ) -> GradientCheck:
     """Compare your objective and gradient with ours, at a few random positive definite metrics.
 
@@ -74,13 +74,13 @@ def check_gradient(
         With ``"L"`` the function takes a square factor, with M = L'L, and differentiates by it.
     tol : float
         The largest relative error that passes. The features' units do not affect it.
-    seed : int
+    random_state : int
         Chooses the metrics.
     """
     if not isinstance(problem, Problem):
         raise InputError(f"{problem!r} has no loss to differentiate. Use cm.certify on an answer.")
     require_choice(form, ["M", "L"], "form")
-    tol, rng = as_amount(tol, "tol", positive=True), np.random.default_rng(seed)
+    tol, rng = as_amount(tol, "tol", positive=True), np.random.default_rng(random_state)
     samples = [
         _compare(problem, function, form, _random_point(problem, size, rng)) for size in _SIZES
     ]

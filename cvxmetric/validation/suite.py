@@ -75,7 +75,7 @@ def conformance(
     *,
     form: str | None = None,
     tol: float = 1e-6,
-    seed: int = 0,
+    random_state: int = 0,
 ) -> Verdicts:
     """Run your solver on seeded problems, from easy to nasty, and certify each answer.
 
@@ -89,12 +89,12 @@ def conformance(
         ``"ranking"``, ``"lsml"``, ``"lmnn"``, ``"lda"`` or ``"mds"``.
     form, tol
         As for `certify`.
-    seed : int
+    random_state : int
         Chooses the data.
     """
     if not callable(function):
         raise InputError(f"function is {function!r}. Pass a function that takes a Case.")
-    return grade_all(method, make_cases(method, seed=seed), function, form, tol)
+    return grade_all(method, make_cases(method, random_state=random_state), function, form, tol)
 
 
 def assert_conforms(
@@ -103,11 +103,11 @@ def assert_conforms(
     *,
     form: str | None = None,
     tol: float = 1e-6,
-    seed: int = 0,
+    random_state: int = 0,
 ) -> None:
     """Run `conformance` in a test, and fail with its table unless every answer is proved."""
     __tracebackhide__ = True
-    verdicts = conformance(function, method, form=form, tol=tol, seed=seed)
+    verdicts = conformance(function, method, form=form, tol=tol, random_state=random_state)
     if not verdicts.passed:
         raised = (got for got in verdicts.outcomes.values() if isinstance(got, Exception))
         raise AssertionError(f"Failed: {', '.join(verdicts.failed)}\n{verdicts}") from next(

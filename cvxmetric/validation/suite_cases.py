@@ -123,13 +123,13 @@ class Case:
         return f"<Case {self.name} of {self.method}>"
 
 
-def make_cases(method: str = "ldml", *, seed: int = 0) -> list[Case]:
+def make_cases(method: str = "ldml", *, random_state: int = 0) -> list[Case]:
     """The conformance suite's problems for a method: ``"ldml"``, ``"dml-eig"``, ``"lda"``, ..."""
     require_choice(method, list(METHODS), "method")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed is {seed!r}. Pass a whole number of 0 or more.")
+    if not isinstance(random_state, Integral) or random_state < 0:
+        raise InputError(f"random_state is {random_state!r}. Pass a whole number of 0 or more.")
     return [
-        _draw(name, method, hardship, np.random.default_rng([seed, number]))
+        _draw(name, method, hardship, np.random.default_rng([random_state, number]))
         for number, (name, hardship) in enumerate(_HARDSHIPS.items())
     ]
 

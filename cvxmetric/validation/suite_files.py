@@ -39,14 +39,14 @@ _ANSWERS = {
 }
 
 
-def export_cases(folder: PathLike, method: str = "ldml", *, seed: int = 0) -> list[str]:
+def export_cases(folder: PathLike, method: str = "ldml", *, random_state: int = 0) -> list[str]:
     """Write a method's cases as CSV files with a README, and return their names.
 
     The folder must be new, empty, or an earlier export of the same method.
     """
     from cvxmetric.io import write_table
 
-    root, suite = Path(folder), make_cases(method, seed=seed)
+    root, suite = Path(folder), make_cases(method, random_state=random_state)
     try:
         used = root.exists() and any(root.iterdir())
         if used and not ((root / _MANIFEST).exists() and _read_manifest(root)[0] == method):
@@ -57,7 +57,7 @@ def export_cases(folder: PathLike, method: str = "ldml", *, seed: int = 0) -> li
         raise InputError(
             f"Cannot write in {root}: {error.strerror}. Name another folder."
         ) from error
-    manifest = {"format": _FORMAT, "method": method, "seed": int(seed)}
+    manifest = {"format": _FORMAT, "method": method, "seed": int(random_state)}
     readme = _README.format(
         method=method,
         contents="points.csv: a row for each point\n" * (method != "mds")

@@ -23,8 +23,8 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "grade_gradient_descent.py"
 )  # some cases are meant to be odd
 @pytest.mark.parametrize("method", METHODS)
 def test_answers_from_memory_pass_against_the_exported_files(tmp_path, method):
-    export_cases(tmp_path / "cases", method, seed=1)
-    for case in make_cases(method, seed=1):
+    export_cases(tmp_path / "cases", method, random_state=1)
+    for case in make_cases(method, random_state=1):
         fit = cm.solve(case.problem)
         answer = fit.embedding if method == "mds" else fit.metric.matrix
         np.savetxt(tmp_path / f"{case.name}.csv", answer, delimiter=",")

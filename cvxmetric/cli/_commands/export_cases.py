@@ -10,7 +10,7 @@ from cvxmetric.validation import export_cases
 
 def run(args: Namespace) -> int:
     """Write the cases, and say how to answer them."""
-    names = export_cases(args.folder, args.method, seed=args.seed)
+    names = export_cases(args.folder, args.method, random_state=args.seed)
     lines = [
         f"Wrote {len(names)} cases of {args.method}: {', '.join(names)}.",
         f"{os.path.join(args.folder, 'README.txt')} says how to save your answers.",
