@@ -7,15 +7,12 @@ Every reader takes a path, or ``"-"`` for standard input, and the keyword argume
 from cvxmetric.io._comparisons import Comparisons, read_pairs, read_quadruplets, read_triplets
 from cvxmetric.io._distances import read_distances
 from cvxmetric.io._items import Items, apply_recipe, read_items
-from cvxmetric.io._limits import MAX_FEATURES, MAX_POINTS
 from cvxmetric.io._matrix import Matrix, read_matrix
 from cvxmetric.io._recipe import Recipe
 from cvxmetric.io._source import FormatOptions
 from cvxmetric.io._writing import write_table
 
 __all__ = [
-    "MAX_FEATURES",
-    "MAX_POINTS",
     "Comparisons",
     "FormatOptions",
     "Items",

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from cvxmetric.errors import DataWarning, InputError, TooLargeError
-from cvxmetric.io import MAX_FEATURES, Recipe, apply_recipe, read_items, read_matrix
+from cvxmetric.io import Recipe, apply_recipe, read_items, read_matrix
+from cvxmetric.io._limits import MAX_FEATURES
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "data" / "penguins.csv"
 SHOP = "id,Unit Price,colour,kind\na,1,red,p\nb,2,blue,q\nc,6,red,p\n"

@@ -7,7 +7,8 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 
 from cvxmetric.errors import DataWarning, InputError, TooLargeError
-from cvxmetric.io import MAX_POINTS, read_distances
+from cvxmetric.io import read_distances
+from cvxmetric.io._limits import MAX_POINTS
 
 EURODIST = Path(__file__).parents[2] / "examples" / "data" / "eurodist.csv"
 SHAPES = {
