@@ -26,7 +26,8 @@ from cvxmetric.solvers.solve import solve
 # The prior gives a typical pair this squared distance: a few times the noise, whose scale is 1.
 _TYPICAL_Q = 2.5
 # Rounds before the last only choose pairs, so they are solved roughly, on this many anchors.
-_ROUGH_TOL = 3e-3
+# Much rougher, and the path that the solver took would decide the neighbours.
+_ROUGH_TOL = 1e-4
 _ROUGH_ANCHORS = 3000
 # They end once this share of the pairs stays the same.
 _SETTLED = 0.95
