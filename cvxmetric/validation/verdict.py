@@ -47,7 +47,7 @@ def certify(
     threshold : float or array_like, optional
         tau, on the squared distance; for a problem with groups, one for each. The default is a
         `Metric`'s own, and otherwise the best one for the candidate.
-    form : {"M", "L"}, optional
+    form : {None, "M", "L"}
         What an array or a file holds. By default a square one is M, and any other is L.
     tol : float
         The largest gap that counts as optimal, as for `solve`.
