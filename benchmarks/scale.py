@@ -60,27 +60,28 @@ def threads():
 
 def cluster():
     """The rounds of a fit on two worker processes, and the bytes that come back to the client."""
-    import dask
     import dask.array as da
     from distributed import Client
 
-    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
-        replies = []
+    replies = []
 
-        def counting(*arguments, **options):
-            result = client.get(*arguments, **options)
+    class Counting(Client):
+        def gather(self, *arguments, **options):
+            result = super().gather(*arguments, **options)
             replies.append(len(pickle.dumps(result)))
             return result
 
+    def on_workers(array):
+        pieces = client.scatter(np.split(array, len(array) // 500_000))
+        shape = (500_000, *array.shape[1:])
+        return da.concatenate([da.from_delayed(piece, shape, array.dtype) for piece in pieces])
+
+    with Counting(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
         for n in (1_000_000, 10_000_000):
-            Z, similar = base.paper_data(n, scale=0.2)
-            pieces = client.scatter(np.split(Z, n // 500_000))
-            Z = da.concatenate([da.from_delayed(p, (500_000, 10), float) for p in pieces])
-            similar = da.from_array(similar, chunks=500_000).persist()
+            Z, similar = map(on_workers, base.paper_data(n, scale=0.2))
             for name, method in METHODS.items():
                 replies.clear()
-                with dask.config.set(scheduler=counting):
-                    time = ours(method, Z, similar, 1)
+                time = ours(method, Z, similar, 1)
                 print(
                     f"{name}, {n:,} pairs: {time:.1f} s, {len(replies)} rounds, "
                     f"{sum(replies) / 1e6:.2f} MB to the client, median {np.median(replies):.0f} B"

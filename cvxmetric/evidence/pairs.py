@@ -151,6 +151,13 @@ class Pairs(Evidence):
             similar, weights = (v.compute() if is_dask(v) else v for v in (similar, weights))
         self._similar = as_similar(similar, len(self))
         self._weights = as_weights(weights, len(self))
+        if is_dask(table := self._differences):
+            from cvxmetric.evidence.distributed import placed
+
+            self._similar, self._weights = (
+                placed(self._similar, table),
+                placed(self._weights, table),
+            )
         for vector in (self._similar, self._weights):
             if isinstance(vector, np.ndarray):
                 vector.flags.writeable = False
