@@ -7,6 +7,7 @@ import dataclasses
 import inspect
 from functools import cached_property
 from pathlib import Path
+from typing import is_typeddict
 
 import cvxmetric as cm
 from cvxmetric.model.spectral import SpectralProblem
@@ -46,6 +47,9 @@ def members(name, cls):
 
 def describe(name, thing):
     yield name
+    if is_typeddict(thing):
+        yield from (f"{name}[{key}]" for key in thing.__annotations__)
+        return
     if inspect.isclass(thing):
         yield from members(name, thing)
         if issubclass(thing, Exception) or thing.__name__ in RESULTS:
