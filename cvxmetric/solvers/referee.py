@@ -13,7 +13,7 @@ from cvxmetric.model import check
 from cvxmetric.model.certificate import SEPARABLE, UNPROVEN, Certificate
 from cvxmetric.model.problem import Point, Problem
 from cvxmetric.solvers.candidate import Candidate
-from cvxmetric.solvers.repair import repaired
+from cvxmetric.solvers.repair import repaired, trimmed
 
 # An interior-point method never quite reaches 0. Components below these shares of the variance
 # are dropped, the largest cut first, if the proof still holds without them.
@@ -37,6 +37,8 @@ class Referee:
     def offer_weights(self, weights: Any, at: Point | None = None, multipliers: Any = ()) -> None:
         """Keep the weights, or their repair, if they prove more than the last did."""
         proof = check.prove(self.problem, weights, at, multipliers)
+        if proof.bound == -np.inf and not (self.problem.budget or self.problem._curved):
+            proof = check.prove(self.problem, trimmed(self.problem, weights), at, multipliers)
         if proof.bound == -np.inf:
             proof = check.prove(self.problem, repaired(self.problem, weights), at, multipliers)
         if proof.bound == -np.inf and len(multipliers):

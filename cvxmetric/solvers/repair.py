@@ -11,6 +11,19 @@ from cvxmetric.model.check import definiteness, minorant
 from cvxmetric.model.problem import Problem
 
 
+# A weight below this marks a comparison that can be put at any margin.
+_VANISHING = 1e-6
+
+
+def trimmed(problem: Problem, weights: Any) -> Any:
+    """Set vanishing weights to 0. Comparisons that are separable from the rest need exactly that."""
+    return problem.evidence._join(problem.evidence._split(weights).map(_trim))
+
+
+def _trim(a: Array) -> Array:
+    return a * (a > _VANISHING)
+
+
 def repaired(problem: Problem, weights: Any) -> Any:
     """Shrink the close pairs' weights until the sums hold, then all until the matrix is PSD."""
     below = minorant(problem, weights)

@@ -65,8 +65,6 @@ def _compile(problem: Any) -> tuple[Cones, int, bool]:
     import cvxpy as cp
 
     program = problem.to_cvxpy()
-    if not all(variable.size for variable in program.variables()):
-        raise InputError("There is nothing to compile: the data leave M no direction to fit.")
     if not program.is_dcp():
         raise InputError(
             "CVXPY's composition rules cannot confirm that this program is convex, so it has no "

@@ -99,6 +99,12 @@ def test_lmnn_covers_every_triplet(iris, step):
     )
 
 
+def test_lmnn_with_ties_at_the_margin():
+    for seed in range(10):
+        X = np.random.default_rng(seed).integers(3, size=(10, 2))
+        assert cm.solve(cm.lmnn(X, np.arange(10) % 2)).certificate.status == "optimal"
+
+
 def test_mmc(pairs):
     Z, M = pairs.differences(), cp.Variable((4, 4), PSD=True)
     goal = cp.Maximize(cp.sum(cp.sqrt(q(Z[~pairs.similar], M))))

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import special
 
@@ -61,6 +61,8 @@ def feasible_near(problem, fit, rng):
 
 @quick
 @given(st.sampled_from(list(PROBLEMS)), seeds, structures)
+@example("shrunk", 58350, "full")
+@example("dml-eig", 7647360, "full")
 def test_no_feasible_point_beats_a_bound(name, seed, structure):
     problem, rng = make(name, seed, structure), np.random.default_rng(seed)
     fit = cm.solve(problem)

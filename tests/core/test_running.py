@@ -1,5 +1,6 @@
 """Time limits, progress, interrupts, threads, warm starts and storage."""
 
+import contextlib
 import signal
 import subprocess
 import sys
@@ -54,9 +55,13 @@ while True:
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as child:
         try:
             child.stdout.readline()
-            time.sleep(1)
-            child.send_signal(signal.SIGINT)
-            assert "KeyboardInterrupt" in child.communicate(timeout=60)[1]
+            for _ in range(3):  # SCS loses one that comes during its set-up
+                time.sleep(1)
+                child.send_signal(signal.SIGINT)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    child.wait(timeout=10)
+                    break
+            assert "KeyboardInterrupt" in child.communicate(timeout=1)[1]
         finally:
             child.kill()
 

@@ -82,9 +82,10 @@ def test_what_is_not_convex_is_said_to_be_so(name):
     assert "As stated it is not convex" in prose(name)
 
 
-def test_a_program_with_no_variables():
+def test_close_pairs_that_span_nothing():
     pairs = cm.Pairs.from_differences([[0.0], [1.0]], similar=[True, False])
-    assert "nothing to compile" in prose(cm.dml_eig(pairs))
+    assert "semidefinite" in prose(cm.dml_eig(pairs))
+    assert cm.dml_eig(pairs).to_cvxpy().var_dict["M_white"].shape == (1, 1)
 
 
 def test_missing_distances():

@@ -59,14 +59,11 @@ def candidates(task: Task, start: Point | None) -> Iterator[Candidate]:
         size = max(int(2.5 * in_band), _SHORT_LIST)
     anchor = task.point(guess.turn, guess.tau)
     held = partial(_held_weights, kink, cap, anchor)
-    survey = partial(
-        _survey, kink, cap, basis, anchor, size, np.inf if size >= task.n_rows else kink
-    )
-    *everything, listed = task.blocks.map(survey).sum()
+    within = np.inf if size >= task.n_rows else kink
+    listed = task.blocks.map(partial(_nearest, kink, anchor, size, within)).sum()
     for _ in range(_MOST_ROUNDS):
-        # The affine function that the held comparisons add up to.
-        inside = _affine(kink, basis, len(task.h), listed.rows, held(listed.rows))
-        constant, G, h = (whole - part for whole, part in zip(everything, inside, strict=True))
+        rest = partial(_all_weights, held, listed.positions, np.zeros(len(listed)))
+        constant, G, h = task.blocks.map(partial(_affine, kink, basis, len(task.h), rest)).sum()
         P = task.P + task.frame.restrict(G)
         reduced = replace(task, constant=task.constant + constant, P=P, h=task.h + h)
         solved = predictor.solve(reduced, listed.rows, guess)
@@ -130,26 +127,18 @@ def _all_weights(held: partial[Array], positions: Array, weights: Array, block: 
     return overwrite(positions, weights, block, held(block))
 
 
-def _survey(
-    kink: float, cap: float, basis: Array, anchor: Point, size: int, within: float, block: Block
-) -> tuple[float, Array, Array, Shortlist]:
-    """The affine function that holds every comparison on its side, and those nearest the kink."""
-    shortfall = _shortfall(kink, anchor, block)
-    affine = _affine(kink, basis, len(anchor.thresholds), block, cap * (shortfall > 0))
-    return *affine, Shortlist.of(block, np.abs(shortfall), size, within)
+def _nearest(kink: float, anchor: Point, size: int, within: float, block: Block) -> Shortlist:
+    return Shortlist.of(block, np.abs(_shortfall(kink, anchor, block)), size, within)
 
 
 def _affine(
-    kink: float, basis: Array, n_thresholds: int, block: Block, a: Array
+    kink: float, basis: Array, n_thresholds: int, weigh: partial[Array], block: Block
 ) -> tuple[float, Array, Array]:
-    block, a = block.thinned(a)
-    weights = block.share * a
-    slopes = -block.signs * weights
-    return (
-        kink * weights.sum(),
-        block.project(basis).adjoint(slopes),
-        -block.group_sums(slopes, n_thresholds),
-    )
+    """The affine function that the comparisons add up to, when held at these weights."""
+    block, a = block.thinned(weigh(block))
+    slopes = -block.signs * block.share * a
+    G, h = block.project(basis).adjoint(slopes), -block.group_sums(slopes, n_thresholds)
+    return kink * (block.share @ a), G, h
 
 
 def _audit(
@@ -164,6 +153,5 @@ def _audit(
     """The loss that holding comparisons on their sides has missed, and those that crossed most."""
     crossing = _shortfall(kink, point, block) * np.where(held(block) > 0, -1, 1)
     crossing = overwrite(positions, np.full(len(positions), -np.inf), block, crossing)
-    return cap * block.share @ np.maximum(crossing, 0), Shortlist.of(
-        block, -crossing, size // 2, kink
-    )
+    missed = cap * (block.share @ np.maximum(crossing, 0))
+    return missed, Shortlist.of(block, -crossing, size // 2, kink)

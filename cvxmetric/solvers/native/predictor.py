@@ -22,9 +22,10 @@ from cvxmetric.solvers.native.task import Task
 
 _MOST_STEPS = 60
 _DIVERGED = 1e30
+# A solve this rough proves nothing, so its weights need not be feasible.
+_ROUGH = 1e-4
 # This near the optimum the equations lose digits, and their residual is solved for again.
-_NEEDS_REFINING = 1e-8
-_STIFF = 1e-10
+_LATE = 1e-7
 # A list is solved to this share of the goal, to leave room for what the list leaves out.
 _AIM = 0.2
 # The surplus rises with the margin and the shortfall falls.
@@ -56,7 +57,7 @@ def solve(task: Task, rows: Block, start: Start) -> Iterate:
     best = iterate = path.iterate()
     for _ in range(_MOST_STEPS):
         goal = _AIM * task.goal(iterate.value)
-        if iterate.gap <= goal and (iterate.feasible or not path.capped):
+        if iterate.gap <= goal and (iterate.feasible or goal > _ROUGH * abs(iterate.value)):
             return iterate
         if task.interrupted() or not iterate.gap < _DIVERGED * best.gap:
             break
@@ -78,6 +79,7 @@ class _Path:
         assert task.loss.kink is not None
         self.task, self.rows, self.kink = task, rows, task.loss.kink
         self.equations: Equations | None = None
+        self.late, self.stiff, self.residual = False, False, np.inf
         self.capped = bool(np.isfinite(task.loss.cap))
         self.sides = _SIDES[: 1 + self.capped]
         X, r = start.turn @ start.turn.T, task.frame.size
@@ -135,8 +137,14 @@ class _Path:
         cuts = even_cuts(len(curved), max(-(-len(curved) // 2), 1024))
         pieces = Blocks.of(curved.take(slice(*cut)) for cut in cuts)
         hessian = Hessian(pieces, len(curved), at, self.K, self.task.frame.diagonal)
-        stiff = at.s.min() < _STIFF * abs(self.penalty)
-        self.equations = Equations(self.task, hessian, self.equations, stiff=stiff)
+        # The dual residual can only grow through rounding, once the iterates have settled.
+        residual, self.late = (
+            np.linalg.norm(self.G - np.diag(at.s)),
+            at.s.min() < _LATE * abs(self.penalty),
+        )
+        self.stiff |= bool(self.late and residual > max(self.residual, at.s.min() / 10))
+        self.residual = residual
+        self.equations = Equations(self.task, hessian, self.equations, stiff=self.stiff)
 
         trial, d_slacks, d_duals = self._towards(at.aim(0, least), 0 * self.slacks, curved.share)
         primal, dual = self._steps(trial, d_slacks, d_duals, 1.0)
@@ -169,7 +177,7 @@ class _Path:
             size = max(at.s.sum(), np.vdot(residual, residual / at.stiffness))
             dX, dtau = equations.solve(aim[0] - G, aim[1] - h, Accuracy(dual=0.1 * np.sqrt(size)))
             d_weights = curvature * (wanted - self._change(dX, dtau))
-            if not equations.iterative and at.s.min() < _NEEDS_REFINING * abs(self.penalty):
+            if not equations.iterative and self.late:
                 G, h = self._gradient(self.duals[0] + d_weights)
                 move, bend = at.move(aim, dX, dtau), 0 if self.K is None else self.K @ dX @ self.K
                 R = np.diag(at.s) + move.S - G - bend
