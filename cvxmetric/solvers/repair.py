@@ -10,13 +10,12 @@ from cvxmetric.evidence.block import Block
 from cvxmetric.model.check import definiteness, minorant
 from cvxmetric.model.problem import Problem
 
-
 # A weight below this marks a comparison that can be put at any margin.
 _VANISHING = 1e-6
 
 
 def trimmed(problem: Problem, weights: Any) -> Any:
-    """Set vanishing weights to 0. Comparisons that are separable from the rest need exactly that."""
+    """Set vanishing weights to 0, as comparisons that are separable from the rest need."""
     return problem.evidence._join(problem.evidence._split(weights).map(_trim))
 
 
