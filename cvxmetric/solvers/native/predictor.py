@@ -143,7 +143,7 @@ class _Path:
             at.s.min() < _LATE * abs(self.penalty),
         )
         self.stiff |= bool(self.late and residual > max(self.residual, at.s.min() / 10))
-        self.residual = residual
+        self.residual = float(residual)
         self.equations = Equations(self.task, hessian, self.equations, stiff=self.stiff)
 
         trial, d_slacks, d_duals = self._towards(at.aim(0, least), 0 * self.slacks, curved.share)
