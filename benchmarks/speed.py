@@ -6,6 +6,7 @@ Each of our times covers the input checks, the solve and the certificate, with d
 """
 
 import argparse
+import warnings
 from pathlib import Path
 
 import baselines as base
@@ -82,6 +83,7 @@ def dml_eig_long():
 
 
 def mds():
+    warnings.filterwarnings("ignore", "The distances are not Euclidean")
     points = np.random.default_rng(0).normal(size=(5000, 10)) * np.geomspace(3, 1, 10)
     for kind in ("euclidean", "cityblock"):
         D = squareform(pdist(points, kind))

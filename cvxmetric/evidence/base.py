@@ -9,6 +9,7 @@ import numpy as np
 
 from cvxmetric._arrays import Array, Names
 from cvxmetric.errors import InputError
+from cvxmetric.evidence.block import Block
 from cvxmetric.evidence.blocks import Blocks, row_cuts
 from cvxmetric.evidence.spread import Spread, measure
 
@@ -73,10 +74,11 @@ class Evidence(ABC):
     @cached_property
     def _scale(self) -> Array:
         """D: each column's root-mean-square difference."""
-        blocks = self._averaging_blocks()
-        return self._checked_scale(
-            blocks.map(lambda block: block.adjoint_diagonal(block.share[None])).sum()
-        )
+
+        def mean_squares(block: Block) -> Array:
+            return kept_positive(block.adjoint_diagonal(block.share[None]), block)
+
+        return self._checked_scale(self._averaging_blocks().map(mean_squares).sum())
 
     def _checked_scale(self, mean_squares: Array) -> Array:
         scale = np.sqrt(mean_squares)
@@ -85,7 +87,7 @@ class Evidence(ABC):
             column = int(wrong.argmax())
             raise InputError(
                 f"Differences in column {repr(self._names[column]) if self._names else column} "
-                f"are of size {scale[column]:.1e}, too extreme to square. Rescale that column."
+                f"are too {'large' if scale[column] > 1 else 'small'} to square. Rescale it."
             )
         if not scale.any():
             raise InputError(
@@ -122,6 +124,13 @@ class Evidence(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self):,} on {self.n_features} features>"
+
+
+def kept_positive(squares: Array, block: Block) -> Array:
+    """Sums of squares by column, kept above 0 where they underflow, so as to be refused."""
+    lost = np.flatnonzero(np.atleast_2d(squares).sum(axis=0) == 0)
+    squares[..., lost] = 1e-290 * (block.z[:, lost] * (block.share > 0)).any(axis=(0, 2))
+    return squares
 
 
 def shares(weights: Array | None, start: int, stop: int) -> Array:

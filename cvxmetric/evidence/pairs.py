@@ -24,7 +24,7 @@ from cvxmetric._arrays import (
     require_table_shape,
 )
 from cvxmetric.errors import InputError
-from cvxmetric.evidence.base import Evidence, differences, shares
+from cvxmetric.evidence.base import Evidence, differences, kept_positive, shares
 from cvxmetric.evidence.block import Block
 from cvxmetric.evidence.blocks import Blocks, row_cuts
 from cvxmetric.evidence.sampling import draw_pairs
@@ -256,4 +256,9 @@ def _count(names: Any, block: Block) -> tuple[Array, Array, int, list[int]]:
     if not np.isfinite(squares).all():
         require_finite(block.z[0].T, "Z", names, block.start)
     identical = block.start + np.flatnonzero((lengths == 0) & (far > 0))
-    return by_label.sum(axis=1), squares, len(identical), identical[:1].tolist()
+    return (
+        by_label.sum(axis=1),
+        kept_positive(squares, block),
+        len(identical),
+        identical[:1].tolist(),
+    )

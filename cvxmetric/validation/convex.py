@@ -85,7 +85,7 @@ def as_point(problem: Problem, answer: Answer) -> tuple[Point, dict[str, float],
         if coupling > check.FEASIBLE:
             defects["M is diagonal"] = float(coupling)
             adjustments.append("scored by its diagonal")
-        L = np.diag(np.linalg.norm(L, axis=0))  # the penalties need a factor along the axes
+        L = np.diag(np.linalg.norm(L, axis=0))
     given = answer.thresholds
     point = Point(L, best_thresholds(problem, L) if given is None else given)
     spent = 0.0 if problem.budget is None else check.budget_spent(problem, point)

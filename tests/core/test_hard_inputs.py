@@ -195,6 +195,11 @@ def test_a_conic_problem_too_large_is_refused():
         ),
         (lambda: cm.Pairs.from_differences([[1, np.inf]], similar=[True]), "row 0, column 1"),
         (lambda: cm.Pairs.from_differences([[1e200]], similar=[True]), "Rescale"),
+        (
+            lambda: cm.Pairs.from_differences([[1, 1e-200]], similar=[True]),
+            "column 1 are too small",
+        ),
+        (lambda: cm.solve(cm.lmnn(BASE * [1, 1e-200], CLASSES)), "column 1 are too small"),
         (lambda: cm.Pairs.from_differences([1, 2], similar=[True, False]), "reshape"),
         (lambda: cm.Pairs.from_differences([["a"]], similar=[True]), "numbers"),
         (lambda: cm.Pairs.from_differences(BASE, similar=[True]), "each of 6"),
