@@ -115,7 +115,7 @@ class Source:
         def lines() -> Iterator[str]:
             for raw in io.BytesIO(self.text):
                 line = raw.decode()
-                record.append(line.replace("\t", " ").strip() + "\n" if delimiter == " " else line)
+                record.append(_spaced(line) if delimiter == " " else line)
                 yield record[-1]
 
         line = 1
@@ -212,6 +212,11 @@ def _filled_part(sheet: list[list[str]]) -> Iterator[Row]:
     for line, cells in enumerate(sheet, 1):
         if any(cells):
             yield Row(line, (cells + [""] * (stop - len(cells)))[start:stop])
+
+
+def _spaced(line: str) -> str:
+    """The line with spaces for its tabs, but for those in quotes, which belong to a cell."""
+    return re.sub(r'("[^"]*")|\t', lambda found: found[1] or " ", line).strip() + "\n"
 
 
 def _without_wrapping(text: bytes) -> tuple[bytes, str | None]:

@@ -62,6 +62,11 @@ def test_any_dialect_gives_the_same_table(save, rows, marks, line_end, encoding)
     assert items.X.tolist() == [list(row[1:]) for row in rows]
 
 
+def test_a_quoted_tab_stays_in_its_id(save):
+    items = read_items(save(b'id\tx\ty\nfirst\t0.5\t2.0\n"0\t0"\t0.0\t1.0\n'), id="id")
+    assert list(items.ids) == ["first", "0\t0"]
+
+
 SAMPLES = [
     b"id,x,y,kind\na,1.5,2,p\nb,3,NA,q\nc,4,5,p\n",
     b'"";"x";"y"\n"1";1,5;2\n"2";3;4\n',
