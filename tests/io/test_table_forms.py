@@ -52,7 +52,7 @@ SAME = {
     "bare delimiters below": CLEAN + ",,,\n , ,,\n\n",
     "empty last column": CLEAN.replace("\n", ",\n"),
     "delimiter after each row of data": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "typeset minus": CLEAN.replace("-", "−"),
     "grouped thousands": CLEAN.replace("1000", '"1,000.0"'),
     "thousands grouped by points": GERMAN.replace("1000", "1.000,0"),
@@ -206,7 +206,7 @@ def test_unquoted_decimal_commas_do_not_pass_for_row_names(save):
     [
         (b"", {}, "is empty"),
         ("x,y\n", {}, "no rows"),
-        (gzip.compress(CLEAN.encode())[:-9], {}, "cut-off gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, "cut-off gzip"),
         (b"PK\x03\x04rest", {}, "not a readable xlsx"),
         (b"\xd0\xcf\x11\xe0", {}, "old or password"),
         (CLEAN, {"encoding": "ascii"}, "line 3.*not in ascii"),
