@@ -51,6 +51,7 @@ nav:
       - estimators.md
       - plots.md
       - large-data.md
+      - dask.md
       - metric-learn.md
   - Methods:
       - methods/ldml.md
