@@ -24,7 +24,9 @@ def tables(rows):
     yield "numbers", numbers, {}
     kinds = rng.choice(["red", "green", "blue"], rows)
     mixed = numbers.iloc[:, 2:].assign(id=rng.permutation(rows), kind=kinds)
-    yield "with ids and labels", mixed, {"id": "id", "label": "kind"}
+    roles = {"id": "id", "label": "kind"}
+    yield "with text ids and labels", mixed.assign(id="p" + mixed["id"].astype(str)), roles
+    yield "with whole numbers as ids, and labels", mixed, roles
 
 
 def seconds(read, path, **options):

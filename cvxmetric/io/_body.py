@@ -12,11 +12,11 @@ import numpy as np
 from cvxmetric.io._cells import MISSING
 from cvxmetric.io._header import ragged_row
 from cvxmetric.io._source import Source
+from cvxmetric.io._text import Text
 
 _MISSING_SPELLINGS = sorted({"NaN", *MISSING, *map(str.upper, MISSING)})
 # Before 3.1, pandas rounds correctly only at a third of the speed, which small files can afford.
 _EXACT_BYTES = 20_000_000
-_BLOCK_BYTES = 1 << 18
 
 
 class Body:
@@ -30,8 +30,12 @@ class Body:
         self, source: Source, first_line: int, width: int, text_columns: Collection[int]
     ) -> None:
         self._source, self._first_line, self._width = source, first_line, width
-        self._tidy: bytes | None = None
         if source.text and source.delimiter != " ":
+            self._text, self._delimiter, self._skipped = (
+                source.text,
+                source.delimiter,
+                first_line - 1,
+            )
             try:
                 self.frame = self._parse(text_columns)
             except ValueError:
@@ -40,7 +44,8 @@ class Body:
                 if self._adds_up():
                     self.lines = first_line + np.arange(len(self.frame))
                     return
-        self._tidy, self.lines = self._rewrite()
+        tidy, self.lines = self._rewrite()
+        self._text, self._delimiter, self._skipped = Text(tidy), ",", 0
         self.frame = self._parse(text_columns)
 
     def reread_as_text(self, column: int) -> np.ndarray:
@@ -50,50 +55,41 @@ class Body:
     def _parse(self, text_columns: Collection[int], usecols: list[int] | None = None) -> Any:
         import pandas as pd
 
-        source = self._source
+        text = self._text
         options: dict[str, Any] = {}
-        file: str | io.BytesIO
-        if self._tidy is None:
-            # Given a path, recent pandas reads on several threads.
-            file = source.plain_path or io.BytesIO(source.text)
-            options = {"sep": source.delimiter, "skiprows": self._first_line - 1}
-        else:
-            file = io.BytesIO(self._tidy)
         is_old = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
-        tiny_numbers = re.search(rb"[.,]0{6}\d{8}", source.text[:100_000])
-        if is_old and (len(source.text) < _EXACT_BYTES or tiny_numbers):
+        tiny_numbers = re.search(rb"[.,]0{6}\d{8}", text.head[:100_000])
+        if is_old and (text.size < _EXACT_BYTES or tiny_numbers):
             options["float_precision"] = "round_trip"
         columns = range(self._width)
         # A column of mixed types is read again as text, so pandas' warning says nothing new.
         with warnings.catch_warnings(action="ignore"):
             return pd.read_csv(
-                file,
+                text.for_pandas(),
+                sep=self._delimiter,
+                skiprows=self._skipped,
                 compression=None,
-                decimal=source.style.decimal,
+                decimal=self._source.style.decimal,
                 header=None,
                 names=columns,
                 usecols=usecols,
                 dtype=dict.fromkeys(text_columns, object),
                 keep_default_na=False,
                 na_values={j: _MISSING_SPELLINGS for j in columns if j not in text_columns},
-                skipinitialspace=b'"' in source.text or b" " in source.text[-10_000:],
+                skipinitialspace=text.has_quotes or b" " in text.tail,
                 skip_blank_lines=False,
                 **options,
             )
 
     def _adds_up(self) -> bool:
         """Whether the file has as many lines and delimiters as `frame` needs, and no empty row."""
-        text, delimiter, frame = self._source.text, self._source.delimiter, self.frame
-        stream = io.BytesIO(text)
-        for _ in range(self._first_line - 1):
-            stream.readline()
-        data = np.frombuffer(text, np.uint8, offset=stream.tell())
-        lines, delimiters = int(not text.endswith(b"\n")), 0
-        for start in range(0, len(data), _BLOCK_BYTES):
-            block = data[start : start + _BLOCK_BYTES]
+        text, delimiter, frame = self._text, self._delimiter, self.frame
+        lines, delimiters = int(not text.tail.endswith(b"\n")), 0
+        for raw in text.blocks(self._skipped):
+            block = np.frombuffer(raw, np.uint8)
             lines += int(np.count_nonzero(block == ord("\n")))
             delimiters += int(np.count_nonzero(block == ord(delimiter)))
-        if b'"' in text:
+        if text.has_quotes:
             texts = frame.select_dtypes(exclude="number")
             delimiters -= sum("".join(map(str, texts[j].tolist())).count(delimiter) for j in texts)
         if lines != len(frame) or delimiters != lines * (self._width - 1):

@@ -26,6 +26,8 @@ _OTHER_FORMATS = {
     b"\x80\x04\x95": "a pickle",
     b"\x80\x05\x95": "a pickle",
 }
+_GZIP_MAGIC = b"\x1f\x8b"
+MAGICS = (NPY_MAGIC, ZIP_MAGIC, _GZIP_MAGIC, *_OTHER_FORMATS)
 # UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -36,8 +38,8 @@ _MARKS = {
 }
 
 
-def load(path: str, file: str) -> tuple[bytes | np.ndarray, bool]:
-    """A file's content, and whether it was gzipped. NPY is mapped, so its size is known first."""
+def load(path: str, file: str) -> bytes | np.ndarray:
+    """A file's content, unzipped. NPY is mapped, so its size is known first."""
     try:
         if path == "-":
             data = sys.stdin.buffer.read()
@@ -45,10 +47,10 @@ def load(path: str, file: str) -> tuple[bytes | np.ndarray, bool]:
             with open(path, "rb", buffering=0) as stream:
                 if stream.seekable():
                     if stream.read(len(NPY_MAGIC)) == NPY_MAGIC:
-                        return _load_array(path, file), False
+                        return _load_array(path, file)
                     stream.seek(0)
                 data = stream.readall()
-        if zipped := data.startswith(b"\x1f\x8b"):
+        if data.startswith(_GZIP_MAGIC):
             data = gzip.decompress(data)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{file} is a damaged or cut-off gzip file. Get it again.") from error
@@ -61,7 +63,7 @@ def load(path: str, file: str) -> tuple[bytes | np.ndarray, bool]:
     for magic, kind in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise InputError(f"{file} is {kind}. Save it as CSV, xlsx or NPY.")
-    return _load_array(io.BytesIO(data), file) if data.startswith(NPY_MAGIC) else data, zipped
+    return _load_array(io.BytesIO(data), file) if data.startswith(NPY_MAGIC) else data
 
 
 def _load_array(source: str | io.BytesIO, file: str) -> np.ndarray:
@@ -78,7 +80,7 @@ def _load_array(source: str | io.BytesIO, file: str) -> np.ndarray:
 
 
 def to_utf8(data: bytes, encoding: str | None, file: str) -> bytes:
-    """Text in any encoding as UTF-8: the same object, if it already is."""
+    """Text in any encoding as UTF-8."""
     encoding = encoding or _evident_encoding(data)
     if encoding or not data.isascii():
         data = _recode(data, encoding, file)

@@ -1,6 +1,5 @@
 """PHYLIP distance files: a count, then for each point its name and distances, maybe wrapped."""
 
-import io
 import re
 from collections.abc import Callable
 from itertools import takewhile
@@ -64,7 +63,8 @@ def read_phylip(source: Source) -> Grid:
 
 
 def _records(source: Source, count: int) -> tuple[list[int], list[str]]:
-    numbered = enumerate((raw.decode().rstrip() for raw in io.BytesIO(source.text)), 1)
+    assert source.text is not None
+    numbered = enumerate(map(str.rstrip, source.text.lines()), 1)
     filled = [(line, text) for line, text in numbered if text and line > source.head[0].line]
     if source.delimiter != " ":
         filled = [(line, text.replace(source.delimiter, " ")) for line, text in filled]

@@ -1,8 +1,6 @@
 """A file as numbered rows of text cells, with its delimiter and decimal mark worked out."""
 
-import codecs
 import csv
-import io
 import os
 import re
 from collections import Counter
@@ -17,6 +15,7 @@ from cvxmetric._atomic import PathLike
 from cvxmetric.errors import InputError
 from cvxmetric.io._bytes import ZIP_MAGIC, load, read_sheet, to_utf8
 from cvxmetric.io._cells import NumberStyle, looks_numeric, quote
+from cvxmetric.io._text import Text
 
 # Of two delimiters that fit equally well, the earlier is less likely to be part of a cell.
 _DELIMITERS = "\t;,| "
@@ -76,27 +75,26 @@ class Source:
         self.name = "standard input" if path == "-" else path
         self.header = header
         self.array: np.ndarray | None = None
-        self.text = b""
-        self.plain_path: str | None = None  # Set if pandas can read `text` from the file itself.
+        self.text = None if encoding else Text.in_place(path)
         self.delimiter = ","
         self._decimal = decimal
         self._sheet: list[list[str]] = []
 
-        content, zipped = load(path, self.name)
-        if isinstance(content, np.ndarray):
-            self.array = content
-        elif content.startswith(ZIP_MAGIC):
-            self._sheet = read_sheet(content, None if sheet is None else str(sheet), self.name)
-        else:
-            utf8 = to_utf8(content, encoding, self.name)
-            text = utf8.removeprefix(codecs.BOM_UTF8)
-            text = text.replace(b"\r\n", b"\n") if b"\r" in text else text
-            self.text, declared = _without_wrapping(text.replace(b"\r", b"\n"))
-            unchanged = not zipped and utf8 is content and self.text is text
-            if unchanged and path != "-" and os.path.isfile(path):
-                self.plain_path = os.path.realpath(path)
-            stated = declared if delimiter is None else delimiter
-            self.delimiter = self._sniff_delimiter(ragged) if stated is None else _checked(stated)
+        if self.text is None:
+            content = load(path, self.name)
+            if isinstance(content, np.ndarray):
+                self.array = content
+            elif content.startswith(ZIP_MAGIC):
+                self._sheet = read_sheet(content, None if sheet is None else str(sheet), self.name)
+            else:
+                self.text, declared = Text.unwrapped(to_utf8(content, encoding, self.name))
+                delimiter = declared if delimiter is None else delimiter
+        if self.text:
+            self.delimiter = (
+                self._sniff_delimiter(self.text, ragged)
+                if delimiter is None
+                else _checked(delimiter)
+            )
         self.head = _first(self.rows())
         if self.array is None and not self.head:
             raise InputError(f"{self.name} is empty. Save or export the data again.")
@@ -107,14 +105,13 @@ class Source:
 
     def rows(self) -> Iterator[Row]:
         """The rows that are not empty."""
-        return self._split(self.delimiter) if self.text else _filled_part(self._sheet)
+        return self._split(self.text, self.delimiter) if self.text else _filled_part(self._sheet)
 
-    def _split(self, delimiter: str) -> Iterator[Row]:
+    def _split(self, text: Text, delimiter: str) -> Iterator[Row]:
         record: list[str] = []
 
         def lines() -> Iterator[str]:
-            for raw in io.BytesIO(self.text):
-                line = raw.decode()
+            for line in text.lines():
                 record.append(_spaced(line) if delimiter == " " else line)
                 yield record[-1]
 
@@ -137,12 +134,12 @@ class Source:
                 "Correct the line, or give the delimiter with --delimiter."
             ) from error
 
-    def _sniff_delimiter(self, ragged: bool) -> str:
+    def _sniff_delimiter(self, text: Text, ragged: bool) -> str:
         def fit(delimiter: str) -> float:
             rows: list[Row] = []
-            if delimiter.encode() in self.text[:1_000_000]:
+            if delimiter.encode() in text.head:
                 with suppress(InputError):
-                    _first(self._split(delimiter), rows)
+                    _first(self._split(text, delimiter), rows)
             if not rows:
                 return 0.0
             widths = [len(row.cells) for row in rows]
@@ -155,8 +152,8 @@ class Source:
             whole = sum(not re.search("[\t;,|]", cell) or looks_numeric(cell) for cell in cells)
             return even * (whole + 1) / (len(cells) + 1) if whole < len(cells) else even
 
-        best = max(_DELIMITERS, key=fit)
-        return best if fit(best) else ","
+        fits = {delimiter: fit(delimiter) for delimiter in _DELIMITERS}
+        return max(fits, key=fits.__getitem__) if any(fits.values()) else ","
 
     @cached_property
     def style(self) -> NumberStyle:
@@ -217,15 +214,6 @@ def _filled_part(sheet: list[list[str]]) -> Iterator[Row]:
 def _spaced(line: str) -> str:
     """The line with spaces for its tabs, but for those in quotes, which belong to a cell."""
     return re.sub(r'("[^"]*")|\t', lambda found: found[1] or " ", line).strip() + "\n"
-
-
-def _without_wrapping(text: bytes) -> tuple[bytes, str | None]:
-    """Blank out a Markdown code fence and Excel's ``sep=;`` line, whose delimiter is returned."""
-    if text.startswith(b"```"):
-        text = re.sub(rb"(?m)^```\w* *$", b"", text)
-    if declared := re.match(rb'"?sep=([\t -~])"?[,;]*(?=\n)', text):
-        return text[declared.end() :], declared[1].decode()
-    return text, None
 
 
 def _checked(delimiter: str) -> str:

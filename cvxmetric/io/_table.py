@@ -104,10 +104,7 @@ class Table:
                 cells = self._body.frame[column].to_numpy()
             else:
                 cells = self._body.reread_as_text(column)
-            joined = "".join(cells.tolist())
-            if "'" in joined or joined.split(maxsplit=1) != [joined]:
-                cells = np.array([unguard(cell.strip()) for cell in cells], dtype=object)
-            self._texts[column] = cells
+            self._texts[column] = _stripped(cells)
         return self._texts[column]
 
     def distinct(self, column: int) -> tuple[np.ndarray, list[str]]:
@@ -117,6 +114,10 @@ class Table:
         parsed = self._parsed(column)
         if parsed is not None and parsed.dtype.kind in "iu" and not self.is_padded(column):
             codes, values = pd.factorize(parsed)
+        elif column in self._text_columns:  # only the distinct cells need stripping
+            codes, raw = pd.factorize(self._body.frame[column].to_numpy())
+            merged, values = pd.factorize(_stripped(raw))
+            codes = merged[codes]
         else:
             codes, values = pd.factorize(self.text(column))
         return codes, [str(value) for value in values]
@@ -162,6 +163,13 @@ class Table:
     @cached_property
     def _body(self) -> Body:
         return Body(self.source, self._first_line, self.width, self._text_columns)
+
+
+def _stripped(cells: np.ndarray) -> np.ndarray:
+    joined = "".join(cells.tolist())
+    if "'" in joined or joined.split(maxsplit=1) != [joined]:
+        return np.array([unguard(cell.strip()) for cell in cells], dtype=object)
+    return cells
 
 
 def _index(keys: list[str]) -> dict[str, list[int]]:

@@ -1,0 +1,43 @@
+"""A file is examined block by block, so what is odd about it may come late, or across a seam."""
+
+import pytest
+
+from cvxmetric.errors import DataWarning, InputError
+from cvxmetric.io import _text, read_items
+
+ROWS = [f"Zoë{i},{i / 4},{i % 7 + 0.5}" for i in range(300)]
+
+
+def check(path):
+    items = read_items(path, id="id")
+    assert items.X.tolist() == [[i / 4, i % 7 + 0.5] for i in range(300)]
+    assert items.ids.tolist() == [f"Zoë{i}" for i in range(300)]
+    assert items.lines.tolist() == list(range(2, 302))
+
+
+@pytest.fixture(autouse=True, params=[1, 10, 11, 4096])
+def small_blocks(request, monkeypatch):
+    monkeypatch.setattr(_text, "_BLOCK_BYTES", request.param)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("last", ["", "\n", "\r", "\r\n"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_line_ends_and_marks(save, mark, end, last):
+    check(save(mark + end.join(["id,x,y", *ROWS]) + last))
+
+
+def test_one_late_line_that_ends_in_cr(save):
+    check(save("\n".join(["id,x,y", *ROWS[:-1]]) + "\r" + ROWS[-1]))
+
+
+def test_a_late_letter_in_windows_1252(save):
+    text = "\n".join(["id,x,y", *ROWS]).replace("ë", "e").replace("Zoe299", "Zoë")
+    with pytest.warns(DataWarning, match="line 301.*Windows-1252"):
+        assert read_items(save(text.encode("cp1252")), id="id").ids[-1] == "Zoë"
+
+
+@pytest.mark.parametrize(("row", "fault"), [("a,1\0,2", "NUL"), ("a,1", "2 cells")])
+def test_a_late_fault(save, row, fault):
+    with pytest.raises(InputError, match=f"line 302.*{fault}"):
+        read_items(save("\n".join(["id,x,y", *ROWS, row])), id="id")
