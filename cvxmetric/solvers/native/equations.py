@@ -6,7 +6,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from cvxmetric._arrays import Array
+from cvxmetric.evidence.block import Block
 from cvxmetric.solvers.native.conjugate import Accuracy, Iterative
+from cvxmetric.solvers.native.stiff import ByStiffRows
 from cvxmetric.solvers.native.systems import ByRows, ByUnknowns, Hessian, Solve, restrict
 from cvxmetric.solvers.native.task import Task
 
@@ -16,6 +18,8 @@ _LARGEST_ORDER = 6000
 _WORTH_TRYING = 25
 _MOST_PRODUCTS = 500
 _TRIFLE = 3e9
+# The first kernel of the stiffest rows is this large, and each later one this many times larger.
+_FIRST_STIFF, _MORE_STIFF = 400, 1.4
 
 
 class Equations:
@@ -41,13 +45,15 @@ class Equations:
         if p <= _LARGEST_ORDER or hessian.diagonal:
             costs[ByUnknowns] = n * p * (p + 40 * arms) + p**3 / 2 + 200 * p**2
         if 0 < n <= _LARGEST_ORDER and task.K is None:
-            costs[ByRows] = n**2 * arms**2 * (2 * r + 100) + n**3 / 2 + 2e6
+            costs[ByRows] = _kernel_cost(task, n)
         if stiff and ByRows in costs and costs[ByRows] < _TRIFLE:
             costs = {ByRows: 0.0}
         product = 2 * n * arms * r * (r + 20) + 8 * r**3 + 5e6
         self._factorize = min(costs, key=costs.__getitem__, default=None)
         self._affordable = min(min(costs.values(), default=np.inf) / product, _MOST_PRODUCTS)
-        self._hessian, self._task = hessian, task
+        self._hessian, self._task, self._product = hessian, task, product
+        self._split: ByStiffRows | None = None
+        self._n_stiff: int = previous._next_n_stiff() if previous else _FIRST_STIFF
         earlier = vars(previous).get("factored") if previous and reuse else None
         if isinstance(earlier, ByUnknowns) and n > 6 * p:
             self._factorize, self._affordable = partial(ByUnknowns, earlier=earlier), 0
@@ -65,6 +71,34 @@ class Equations:
         assert self._factorize is not None
         return self._factorize(self._hessian)
 
+    def with_weights(
+        self, rows: Block, R: Array, r_tau: Array, wanted: Array, allowed: float
+    ) -> tuple[Array, Array, Array] | None:
+        """Solve as `ByRows.with_weights` does, if a kernel of all or some `rows` is the way."""
+        R = restrict(R, self._hessian.diagonal)
+        while self.iterative and self._task.K is None and not self._task.interrupted():
+            count = min(self._n_stiff, len(rows), _LARGEST_ORDER)
+            price = _kernel_cost(self._task, count) / self._product
+            if self._factorize is not None and price + _WORTH_TRYING > self._affordable:
+                self._too_slow, self.iterative = True, False
+                break
+            self._split = self._split or ByStiffRows(self._hessian, rows, count)
+            most = _MOST_PRODUCTS if count < self._n_stiff else int(_WORTH_TRYING + 2 * price)
+            if found := self._split.with_weights(R, r_tau, wanted, allowed, most):
+                return found
+            if count < self._n_stiff:
+                raise np.linalg.LinAlgError("Newton's equations are too stiff")
+            self._split, self._n_stiff = None, int(_MORE_STIFF * count)
+        if not self.iterative and isinstance(self.factored, ByRows):
+            return self.factored.with_weights(R, r_tau, wanted)
+        return None
+
+    def _next_n_stiff(self) -> int:
+        """More rows, if the products cost far more than the kernel did."""
+        price = _kernel_cost(self._task, self._n_stiff) / self._product
+        grow = self._split is not None and self._split.products > 12 + 2 * price
+        return int(_MORE_STIFF * self._n_stiff) if grow else self._n_stiff
+
     def solve(self, R: Array, r_tau: Array, accuracy: Accuracy) -> tuple[Array, Array]:
         """The move in X and in the thresholds, for these right sides."""
         R = restrict(R, self._hessian.diagonal)
@@ -77,3 +111,7 @@ class Equations:
         if not np.isfinite(dX).all():
             raise np.linalg.LinAlgError("Newton's equations overflowed")
         return dX, dtau
+
+
+def _kernel_cost(task: Task, n: int) -> float:
+    return n**2 * task.arms**2 * (2 * task.frame.size + 100) + n**3 / 2 + 2e6

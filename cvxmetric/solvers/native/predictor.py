@@ -12,13 +12,12 @@ import numpy as np
 
 from cvxmetric._arrays import Array
 from cvxmetric.evidence.block import Block
-from cvxmetric.evidence.blocks import Blocks, even_cuts
 from cvxmetric.model.margin import margins
 from cvxmetric.solvers.native.cone import Interior, Move, reach
 from cvxmetric.solvers.native.conjugate import Accuracy
 from cvxmetric.solvers.native.equations import Equations
-from cvxmetric.solvers.native.systems import ByRows, Hessian
-from cvxmetric.solvers.native.task import Task
+from cvxmetric.solvers.native.systems import Hessian
+from cvxmetric.solvers.native.task import Task, in_halves
 
 _MOST_STEPS = 60
 _DIVERGED = 1e30
@@ -134,9 +133,7 @@ class _Path:
         """Predict how far a step towards gap 0 would get, then aim accordingly."""
         at, least = self.at, self.task.barrier
         curved = replace(self.local, share=1 / (self.slacks / self.duals).sum(axis=0))
-        cuts = even_cuts(len(curved), max(-(-len(curved) // 2), 1024))
-        pieces = Blocks.of(curved.take(slice(*cut)) for cut in cuts)
-        hessian = Hessian(pieces, len(curved), at, self.K, self.task.frame.diagonal)
+        hessian = Hessian(in_halves(curved), len(curved), at, self.K, self.task.frame.diagonal)
         # The dual residual can only grow through rounding, once the iterates have settled.
         residual, self.late = (
             np.linalg.norm(self.G - np.diag(at.s)),
@@ -146,7 +143,7 @@ class _Path:
         self.residual = float(residual)
         self.equations = Equations(self.task, hessian, self.equations, stiff=self.stiff)
 
-        trial, d_slacks, d_duals = self._towards(at.aim(0, least), 0 * self.slacks, curved.share)
+        trial, d_slacks, d_duals = self._towards(at.aim(0, least), 0 * self.slacks, curved)
         primal, dual = self._steps(trial, d_slacks, d_duals, 1.0)
         gap = at.gap(least) + np.vdot(self.slacks, self.duals)
         after = np.vdot(self.slacks + primal * d_slacks, self.duals + dual * d_duals)
@@ -154,28 +151,29 @@ class _Path:
         mu = max(shrink**2 * gap, least_gap) / (at.degree + self.slacks.size)
 
         products = mu - d_slacks * d_duals
-        move, d_slacks, d_duals = self._towards(at.aim(mu, least, trial), products, curved.share)
+        move, d_slacks, d_duals = self._towards(at.aim(mu, least, trial), products, curved)
         primal, dual = self._steps(move, d_slacks, d_duals, 0.9 + 0.09 * min(primal, dual))
         self.slacks, self.duals = self.slacks + primal * d_slacks, self.duals + dual * d_duals
         self._arrive(at.stepped(self.task.frame, move, primal, dual))
         self.G, self.h = self._gradient(self.duals[0])
 
     def _towards(
-        self, aim: tuple[Array, Array], products: Array, curvature: Array
+        self, aim: tuple[Array, Array], products: Array, curved: Block
     ) -> tuple[Move, Array, Array]:
         """The Newton move towards slacks * duals = products."""
-        equations, at = self.equations, self.at
+        equations, at, curvature = self.equations, self.at, curved.share
         assert equations is not None
         wanted = (self.sides * products / self.duals).sum(axis=0) - self.excess
-        if not equations.iterative and isinstance(equations.factored, ByRows):
-            R = self.task.frame.restrict(aim[0] - self.G)
-            dX, dtau, d_weights = equations.factored.with_weights(R, aim[1] - self.h, wanted)
+        # What an inexact solve leaves over is dual infeasibility, so it must shrink with that.
+        residual = self.G - np.diag(at.s)
+        allowed = 0.1 * np.sqrt(max(at.s.sum(), np.vdot(residual, residual / at.stiffness)))
+        if found := equations.with_weights(
+            curved, aim[0] - self.G, aim[1] - self.h, wanted, allowed
+        ):
+            dX, dtau, d_weights = found
         else:
             G, h = self._gradient(self.duals[0] + curvature * wanted)
-            # What an inexact solve leaves over is dual infeasibility, so it must shrink with that.
-            residual = self.G - np.diag(at.s)
-            size = max(at.s.sum(), np.vdot(residual, residual / at.stiffness))
-            dX, dtau = equations.solve(aim[0] - G, aim[1] - h, Accuracy(dual=0.1 * np.sqrt(size)))
+            dX, dtau = equations.solve(aim[0] - G, aim[1] - h, Accuracy(dual=allowed))
             d_weights = curvature * (wanted - self._change(dX, dtau))
             if not equations.iterative and self.late:
                 G, h = self._gradient(self.duals[0] + d_weights)

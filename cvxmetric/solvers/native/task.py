@@ -8,7 +8,7 @@ import numpy as np
 
 from cvxmetric._arrays import Array
 from cvxmetric.evidence.block import Block, concatenate
-from cvxmetric.evidence.blocks import Blocks, row_cuts
+from cvxmetric.evidence.blocks import Blocks, even_cuts, row_cuts
 from cvxmetric.model.constraints import Affine
 from cvxmetric.model.frame import Frame
 from cvxmetric.model.problem import Point, Problem
@@ -102,6 +102,12 @@ class Task:
 def in_blocks(rows: Block) -> Blocks:
     """Comparisons that are in hand, cut into blocks again."""
     return Blocks.of(rows.take(slice(*cut)) for cut in row_cuts(len(rows), rows.z.shape[1]))
+
+
+def in_halves(rows: Block) -> Blocks:
+    """A short list of comparisons, cut in two if that is worth a second thread."""
+    cuts = even_cuts(len(rows), max(-(-len(rows) // 2), 1024))
+    return Blocks.of(rows.take(slice(*cut)) for cut in cuts)
 
 
 def _sample(rate: float, block: Block) -> Block:
