@@ -49,6 +49,10 @@ class Block:
         """The squared length of each arm: q for M = I."""
         return np.einsum("adn,adn->an", self.z, self.z)
 
+    def margins(self, thresholds: Array) -> Array:
+        """How far each comparison is on its right side, for M = I."""
+        return (self.signs * (self.lengths() - self.spread_out(thresholds))).sum(axis=0)
+
     def forward(self, M: Array) -> Array:
         """The value z'Mz of each arm."""
         return np.einsum("adn,adn->an", M @ self.z, self.z)

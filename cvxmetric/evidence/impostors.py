@@ -15,7 +15,7 @@ from cvxmetric.evidence.block import Block
 from cvxmetric.evidence.blocks import Blocks, even_cuts
 from cvxmetric.evidence.orderings import near_then_far
 
-_TRIPLETS_PER_BLOCK = 2**18
+_TRIPLETS_PER_BLOCK = 2**19
 
 
 @dataclass(frozen=True)
@@ -47,20 +47,29 @@ class ImpostorBlock(Block):
         far += np.einsum("ij,ij->i", anchors, anchors)[:, None]
         return np.square(near).sum(axis=2), np.maximum(far, 0, out=far)
 
-    def lengths(self) -> Array:
-        near, far = self._near_and_far()
+    def _by_triplet(self, near: Array, far: Array) -> Array:
         q = np.empty((2, *self.targets.shape, len(self.others)))
         q[0], q[1] = near[:, :, None], far[:, None, :]
         return q.reshape(2, -1)
+
+    def lengths(self) -> Array:
+        return self._by_triplet(*self._near_and_far())
+
+    def forward(self, M: Array) -> Array:
+        # Differences come first here: a nearly singular M would not survive expanding the square.
+        near, anchors, others = self._arms()
+        far = [np.einsum("ij,ij->i", z @ M, z) for z in (others - anchor for anchor in anchors)]
+        return self._by_triplet((near @ M * near).sum(axis=2), np.array(far))
+
+    def margins(self, thresholds: Array) -> Array:
+        near, far = self._near_and_far()
+        return (far[:, None, :] - near[:, :, None]).ravel()
 
     def screened(self, margin: float) -> Block:
         near, far = self._near_and_far()
         rows = np.flatnonzero(far[:, None, :] < margin + near[:, :, None])
         # Listing a triplet costs about as much as d triplets that are not listed.
         return self.take(rows) if len(rows) * self.z.shape[1] < 4 * len(self) else self
-
-    def forward(self, M: Array) -> Array:
-        return self.take(np.arange(len(self))).forward(M)
 
     def adjoint(self, weights: Array) -> Array:
         near, anchors, others = self._arms()

@@ -164,8 +164,14 @@ class Problem:
 
 def _weigh(loss: Loss, factor: float, groups: Array | None, block: Block) -> Block:
     share = block.share * (block.signs[0] > 0) if loss.far_only else block.share
+    if loss.worst_case:
+        share = (share > 0).astype(float)
+    elif share.strides == (0,):  # one number that stands for a long block stays one number
+        share = np.broadcast_to(share[:1] * factor, share.shape)
+    else:
+        share = share * factor
     return replace(
         block,
-        share=(share > 0).astype(float) if loss.worst_case else share * factor,
+        share=share,
         groups=None if groups is None else groups[block.start : block.start + len(block)],
     )

@@ -13,17 +13,19 @@ import numpy as np
 
 from cvxmetric._arrays import Array
 from cvxmetric.evidence.block import Block
-from cvxmetric.model.check import scores
-from cvxmetric.model.margin import MarginLoss, margins
+from cvxmetric.model.margin import MarginLoss
 from cvxmetric.model.problem import Point
 from cvxmetric.solvers.candidate import Candidate, slope_weights
-from cvxmetric.solvers.native import newton, predictor, smooth
+from cvxmetric.solvers.native import newton, predictor
 from cvxmetric.solvers.native.shortlist import Shortlist, overwrite
+from cvxmetric.solvers.native.start import starting_point
 from cvxmetric.solvers.native.task import Task
 
 _MOST_ROUNDS = 30
 # A list this short is solved about as fast as any.
 _SHORT_LIST = 600
+# A band of this many comparisons is solved exactly sooner than it is narrowed.
+_LONG_LIST = 6000
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def candidates(task: Task, start: Point | None) -> Iterator[Candidate]:
     guess, size = predictor.Start(np.eye(task.frame.size), np.ones(len(task.h)), 1.0), task.n_rows
     if size > _SHORT_LIST:
         guess, in_band = yield from _approach(task, start)
-        size = max(int(2.5 * in_band), _SHORT_LIST)
+        size = max(int(1.5 * in_band), _SHORT_LIST)
     anchor = task.point(guess.turn, guess.tau)
     held = partial(_held_weights, kink, cap, anchor)
     within = np.inf if size >= task.n_rows else kink
@@ -68,7 +70,7 @@ def candidates(task: Task, start: Point | None) -> Iterator[Candidate]:
         reduced = replace(task, constant=task.constant + constant, P=P, h=task.h + h)
         solved = predictor.solve(reduced, listed.rows, guess)
         point = task.point(solved.at.turn, solved.at.tau)
-        audit = partial(_audit, kink, cap, held, listed.positions, point, size)
+        audit = partial(_audit, kink, cap, anchor, listed.positions, point, size)
         missed, crossed = task.blocks.map(audit).sum()
         weights = (solved.weights / listed.rows.share).clip(0, cap)
         value, gap = solved.value + missed, solved.gap + missed
@@ -78,7 +80,7 @@ def candidates(task: Task, start: Point | None) -> Iterator[Candidate]:
             return
         listed = listed.extended(crossed)
         if gap < guess.error * abs(value):
-            guess = guess._replace(turn=solved.at.turn, tau=solved.at.tau)
+            guess = predictor.Start(solved.at.turn, solved.at.tau, guess.error)
 
 
 def _approach(
@@ -86,41 +88,34 @@ def _approach(
 ) -> Generator[Candidate, None, tuple[predictor.Start, int]]:
     """Narrow the band until few comparisons are in it, or narrowing no longer thins it."""
     assert task.loss.kink is not None
-    width, at, before = 2 * task.loss.kink, None, np.inf
+    kink, few = task.loss.kink, max(_LONG_LIST, 1.5 * task.n_unknowns)
+    width, at, before = kink, None, np.inf
     while True:
-        loss = _Rounded(task.loss.kink, task.loss.cap, width)
-        stage = replace(task, loss=loss).loosened(min(width / task.loss.kink, 1) ** 2 / 5)
-        for state in newton.descend(stage, at or smooth.starting_point(stage, start)):
+        loss = _Rounded(kink, task.loss.cap, width)
+        stage = replace(task, loss=loss).loosened((width / kink) ** 2 / 5)
+        if at is None:  # the widest band holds the most comparisons, and needs the least care
+            stage = replace(stage, hessian_rows=max(3 * task.n_unknowns, 3000))
+        for state in newton.descend(stage, at or starting_point(stage, start)):
             gap, feasible = state.gap
-            bias = state.curvature * width**2 / 8  # the most that rounding can cost
-            point, ready = (
-                task.point(state.at.turn, state.at.tau),
-                gap + bias <= task.goal(state.value),
-            )
-            yield Candidate(
-                point, state.value, gap + bias, ready, partial(slope_weights, loss, point)
-            )
-            few = (
-                state.hessian.n_rows <= max(_SHORT_LIST / 3, 1.5 * task.n_unknowns)
-                or state.hessian.n_rows > before / 2
-            )
-            last = (few and width <= 0.2 * task.loss.kink) or width < 1e-6
+            error = gap + state.curvature * width**2 / 8  # with the most that rounding can cost
+            point, ready = task.point(state.at.turn, state.at.tau), error <= task.goal(state.value)
+            yield Candidate(point, state.value, error, ready, partial(slope_weights, loss, point))
+            last = (at is not None and not few < state.n_curved <= before / 2) or width < 1e-6
+            # Feasible weights show that the list will be enough to bound the exact solve.
             if gap <= stage.goal(state.value) and (feasible or not last):
                 break
         if last:
-            error = min(3 * (gap + bias) / (abs(state.value) or 1.0), 1.0)
-            return predictor.Start(
-                state.at.turn, state.at.tau, max(error, 1e-6)
-            ), state.hessian.n_rows
-        width, at, before = width / 4, state.at, state.hessian.n_rows
+            error = np.clip(error / (2 * abs(state.value) or 1.0), 1e-6, 1.0)
+            return predictor.Start(state.at.turn, state.at.tau, error, True), state.n_curved
+        width, at, before = width / 4, state.at, state.n_curved
 
 
-def _shortfall(kink: float, point: Point, block: Block) -> Array:
-    return kink - margins(scores(block, point), block.signs)
+def _margins(point: Point, block: Block) -> Array:
+    return block.project(point.factor.T).margins(point.thresholds)
 
 
 def _held_weights(kink: float, cap: float, anchor: Point, block: Block) -> Array:
-    return cap * ((_shortfall(kink, anchor, block) > 0) & (block.share > 0))
+    return cap * ((_margins(anchor, block) < kink) & (block.share > 0))
 
 
 def _all_weights(held: partial[Array], positions: Array, weights: Array, block: Block) -> Array:
@@ -128,7 +123,8 @@ def _all_weights(held: partial[Array], positions: Array, weights: Array, block: 
 
 
 def _nearest(kink: float, anchor: Point, size: int, within: float, block: Block) -> Shortlist:
-    return Shortlist.of(block, np.abs(_shortfall(kink, anchor, block)), size, within)
+    distance = _margins(anchor, block) - kink
+    return Shortlist.of(block, np.abs(distance, out=distance), size, within)
 
 
 def _affine(
@@ -144,14 +140,16 @@ def _affine(
 def _audit(
     kink: float,
     cap: float,
-    held: partial[Array],
+    anchor: Point,
     positions: Array,
     point: Point,
     size: int,
     block: Block,
 ) -> tuple[float, Shortlist]:
     """The loss that holding comparisons on their sides has missed, and those that crossed most."""
-    crossing = _shortfall(kink, point, block) * np.where(held(block) > 0, -1, 1)
-    crossing = overwrite(positions, np.full(len(positions), -np.inf), block, crossing)
-    missed = cap * (block.share @ np.maximum(crossing, 0))
-    return missed, Shortlist.of(block, -crossing, size // 2, kink)
+    room = _margins(point, block) - kink
+    np.negative(room, out=room, where=_margins(anchor, block) < kink)
+    room = overwrite(positions, np.full(len(positions), np.inf), block, room)
+    crossed = np.flatnonzero(room < 0)
+    missed = -cap * float(block.share[crossed] @ room[crossed])
+    return missed, Shortlist.of(block, room, size // 2, kink)

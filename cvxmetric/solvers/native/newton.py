@@ -56,9 +56,14 @@ def descend(task: Task, at: Interior) -> Iterator[State]:
         # A short step with much left to gain means that mu fell too soon. Go back up the path,
         # by less each time so as not to cycle.
         left = min(-slope * np.sqrt(step.length) / at.degree, retreat)
-        if step.length < 0.5 and left > mu:
+        if step.length < 0.5 * _expected_length(task) and left > mu:
             following, retreat = _raised(following, left), left / 2
         state = following
+
+
+def _expected_length(task: Task) -> float:
+    """Where the curvature jumps, steps are short even on the central path."""
+    return 1.0 if task.loss.flat_from is None else 0.25
 
 
 def _direction(
@@ -75,7 +80,7 @@ def _direction(
     now = at.gap(least) / at.degree
     if now < 2 * floor:
         return towards(floor, 0.03), floor
-    if last.length < 0.7:  # the last step was cut short, so return to the path first
+    if last.length < 0.7 * _expected_length(task):  # cut short, so return to the path first
         return towards(now, 0.1), now
     trial = towards(0.0, 0.3)
     primal, dual = (min(1.0, room) for room in at.room(trial))

@@ -32,11 +32,15 @@ _SIDES = np.array([[1.0], [-1.0]])
 
 
 class Start(NamedTuple):
-    """A guess X = turn @ turn.T and tau, and its relative error, up to 1."""
+    """A guess X = turn @ turn.T and tau, and its relative error, up to 1.
+
+    One that is `centred` lies well inside the cones. Any other is first moved there.
+    """
 
     turn: Array
     tau: Array
     error: float
+    centred: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,8 @@ class _Path:
         self.capped = bool(np.isfinite(task.loss.cap))
         self.sides = _SIDES[: 1 + self.capped]
         X, r = start.turn @ start.turn.T, task.frame.size
-        turn = np.linalg.cholesky(X + np.eye(r) * start.error * np.trace(X) / r)
+        inwards = start.error / 100 if start.centred else start.error
+        turn = np.linalg.cholesky(X + np.eye(r) * inwards * np.trace(X) / r)
         tau = start.tau + start.error
         self._arrive(Interior(turn, np.ones(r), tau, tau))
         self._centre(start.error)

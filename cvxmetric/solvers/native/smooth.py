@@ -1,22 +1,12 @@
 """Solve a task whose loss is smooth: find a good start, then run Newton's method."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-import numpy as np
-
-from cvxmetric._arrays import Array
 from cvxmetric.model.problem import Point
 from cvxmetric.solvers.candidate import Candidate
 from cvxmetric.solvers.native import newton
-from cvxmetric.solvers.native.cone import Interior
-from cvxmetric.solvers.native.sweep import State, state_at
+from cvxmetric.solvers.native.start import starting_point
 from cvxmetric.solvers.native.task import Task
-
-# A sample is solved first if it can be this many times smaller, with this many rows an unknown.
-_THINNING = 8
-_ROWS_PER_UNKNOWN = 25
-_LARGEST_SAMPLE_NUMBERS = 2**20
 
 
 def candidates(task: Task, start: Point | None) -> Iterator[Candidate]:
@@ -33,71 +23,3 @@ def candidates(task: Task, start: Point | None) -> Iterator[Candidate]:
             spent = state.value - state.loss
             candidate = candidate.within_budget(spent, state.loss, task.loss.degree)
         yield candidate
-
-
-def starting_point(task: Task, start: Point | None = None) -> Interior:
-    """Near an earlier answer; or the optimum of a sample; or else a multiple of I."""
-    if start is not None:
-        near = _near(task, start)
-        if near.value < _multiple_of_identity(task, 0).value:
-            return _with_duals(near)
-    numbers = task.arms * task.frame.basis.shape[0]
-    size = min(task.n_rows // _THINNING, _LARGEST_SAMPLE_NUMBERS // numbers)
-    unknowns = task.n_unknowns + len(task.h)
-    if size < max(_ROWS_PER_UNKNOWN * unknowns, 1000):
-        return _scaled_identity(task)
-    # There is no use in solving a sample beyond its sampling error.
-    sample = task.sampled(size).loosened(unknowns / size)
-    for state in newton.descend(sample, starting_point(sample)):
-        if state.all_right or task.interrupted():
-            break
-        if state.gap[0] <= max(
-            sample.goal(state.value), abs(state.value) * unknowns / (state.hessian.n_rows + 1)
-        ):
-            return state.at
-    return _scaled_identity(sample)
-
-
-def _scaled_identity(task: Task) -> Interior:
-    """I, or, where the loss sets no scale, the best of its multiples by powers of 4."""
-    best = _multiple_of_identity(task, 0)
-    if task.barrier or task.loss.degree:
-        for sign in (1, -1):
-            for power in range(sign, sign * 60, sign):
-                if not (trial := _multiple_of_identity(task, power)).value < best.value:
-                    break
-                best = trial
-    return _with_duals(best)
-
-
-def _multiple_of_identity(task: Task, power: int) -> State:
-    return _unit_duals(task, np.eye(task.frame.size) * 2.0**power, np.full(len(task.h), 4.0**power))
-
-
-def _near(task: Task, start: Point) -> State:
-    """A point just inside the cone, near an earlier answer."""
-    scale = task.frame.evidence._scale[:, None]
-    unit = np.where(scale > 0, scale, 1)
-    factor = np.linalg.lstsq(unit * task.frame.basis, unit * start.factor.T, rcond=1e-14)[0]
-    values, vectors = task.frame.eigh(task.frame.restrict(factor @ factor.T))
-    margin = values.mean() * (1e-9 if task.barrier else 1e-2) or 1.0
-    tau = np.full(len(task.h), values.sum() / len(values))
-    if len(start.thresholds) in (1, len(tau)):
-        tau[:] = start.thresholds
-    turn = vectors * np.sqrt(np.maximum(values, 0) + margin)
-    near = _unit_duals(task, turn, tau + margin)
-    if degree := task.loss.degree:  # the multiple at which spending more gains nothing
-        multiple = (-degree * near.loss / (near.value - near.loss)) ** (1 / (1 - degree))
-        return _unit_duals(task, turn * np.sqrt(multiple), tau)
-    return near
-
-
-def _unit_duals(task: Task, turn: Array, tau: Array) -> State:
-    return state_at(task, Interior(turn, np.ones(len(turn)), tau, np.ones(len(tau))))
-
-
-def _with_duals(state: State) -> Interior:
-    """Centre the duals at the size of the gradient."""
-    at = state.at
-    mu = max(float(np.linalg.norm(state.G)) / np.sqrt(len(at.s)), 1e-6 * abs(state.value), 1e-12)
-    return replace(at, s=np.full(len(at.s), mu), sigma=mu * at.tau_weight / at.tau)

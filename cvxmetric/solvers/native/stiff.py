@@ -48,7 +48,7 @@ class ByStiffRows:
         n = R.size + len(r_tau)
         give = np.r_[1 / at.stiffness.ravel(), at.tau / at.sigma]
         residual = -self._product(solution)
-        # The stiff rows are never multiplied by, which would cost digits. `image` tracks their part.
+        # A product with the stiff rows would cost digits, so `image` carries their part along.
         direction, image, size = 0 * solution, 0 * residual, 1.0
         for _ in range(most):
             if residual @ (give * residual) <= allowed**2:
@@ -58,7 +58,7 @@ class ByStiffRows:
                 d_weights[self._stiff] = solution[n:]
                 return dX, dtau, d_weights
             preconditioned = self._precondition(residual, 0.0)
-            size, previous = residual @ preconditioned[:n], size
+            size, previous = float(residual @ preconditioned[:n]), size
             direction = preconditioned + size / previous * direction
             image = residual + size / previous * image
             whole = image + self._product(direction)

@@ -30,6 +30,7 @@ class State:
     h: Array
     hessian: Hessian
     curvature: float
+    n_curved: int
     all_right: bool
     barrier: float
 
@@ -49,16 +50,17 @@ def state_at(task: Task, at: Interior) -> State:
     if task.loss.flat_from is not None:  # few rows are curved, so gather those on the way
         quota = 2 * HELD_NUMBERS // (numbers * len(task.blocks)) + 1
     sums = expanded.map(partial(_add_up, task.loss, len(at.tau), quota)).sum()
-    loss, G, h, wrong, curvature, gathered = sums
+    loss, G, h, wrong, curvature, n_curved, gathered = sums
     penalty, slope, K = task.penalty(at.turn, at.tau)
     if gathered:
-        rows = concatenate(gathered)
+        rows = _at_most(task.hessian_rows, concatenate(gathered))
         hessian = Hessian(in_blocks(rows), len(rows), at, K, task.frame.diagonal)
     else:
         source = None if held else (task.blocks, basis)
         hessian = Hessian(expanded.map(_curved), task.n_rows, at, K, task.frame.diagonal, source)
     G, h = task.frame.restrict(G + slope), h + task.h
-    return State(at, loss, loss + penalty, G, h, hessian, curvature, not wrong, task.barrier)
+    value = loss + penalty
+    return State(at, loss, value, G, h, hessian, curvature, n_curved, not wrong, task.barrier)
 
 
 def _expand(loss: Loss, basis: Array, tau: Array, block: Block) -> _Expanded:
@@ -74,8 +76,10 @@ def _add_up(loss: Loss, n_thresholds: int, quota: int, expanded: _Expanded) -> t
     slopes = block.share * loss.slopes(a, block.signs)
     wrong = np.count_nonzero((margins(x, block.signs) <= 0) & (block.share > 0))
     G, h = block.adjoint(slopes), -block.group_sums(slopes, n_thresholds)
+    bend = block.share * curvature
     gathered = [_at_most(quota, _curved(expanded))] if quota else []
-    return weighted_sum(block.share, values), G, h, wrong, block.share @ curvature, gathered
+    n_curved = np.count_nonzero(bend) if quota else len(block)
+    return weighted_sum(block.share, values), G, h, wrong, bend.sum(), n_curved, gathered
 
 
 def _curved(expanded: _Expanded) -> Block:
@@ -83,10 +87,15 @@ def _curved(expanded: _Expanded) -> Block:
     return block.reweighted(block.share * curvature, direction)
 
 
-def _at_most(quota: int, block: Block) -> Block:
+def _at_most(quota: float, block: Block) -> Block:
     """The rows that have a share, or a sample that stands for them."""
     rows = np.flatnonzero(block.share > 0)
     if len(rows) <= quota:
         return block.take(rows)
-    some = block.take(np.random.default_rng(0).choice(rows, quota, replace=False))
-    return some.reweighted(some.share * len(rows) / quota)
+    # Half the draw is even. The other half favours long rows, which must not be missed.
+    rng = np.random.default_rng(0)
+    pool = block.take(rng.choice(rows, min(len(rows), 4 * int(quota)), replace=False))
+    size = pool.share * pool.lengths().sum(axis=0) ** 2
+    chance = np.minimum(quota * (size / (size.sum() or 1.0) + 1 / len(pool)) / 2, 1)
+    drawn = np.flatnonzero(rng.random(len(pool)) < chance)
+    return pool.take(drawn).reweighted((pool.share / chance)[drawn] * len(rows) / len(pool))

@@ -25,7 +25,8 @@ class Task:
 
     X is in the coordinates of `frame`. A budget <B, X> <= 1 appears as the penalty P = B: the loss
     is homogeneous, so the two problems have the same solution up to scale. `goal` gives the gap
-    that is small enough at an objective value.
+    that is small enough at an objective value. Where the loss has a flat part, a sample of
+    `hessian_rows` curved comparisons may stand for all of them.
     """
 
     blocks: Blocks
@@ -40,6 +41,7 @@ class Task:
     constant: float
     goal: Callable[[float], float]
     interrupted: Callable[[], bool]
+    hessian_rows: float = np.inf
 
     @staticmethod
     def of(
