@@ -56,7 +56,7 @@ def candidates(task: Task, start: Point | None) -> Iterator[Candidate]:
     kink, cap, basis = task.loss.kink, task.loss.cap, task.frame.basis
     assert kink is not None
     guess, size = predictor.Start(np.eye(task.frame.size), np.ones(len(task.h)), 1.0), task.n_rows
-    if size > _SHORT_LIST:
+    if size > max(_SHORT_LIST, min(2 * task.n_unknowns, _LONG_LIST)):
         guess, in_band = yield from _approach(task, start)
         size = max(int(1.5 * in_band), _SHORT_LIST)
     anchor = task.point(guess.turn, guess.tau)

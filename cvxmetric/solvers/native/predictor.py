@@ -171,7 +171,8 @@ class _Path:
         wanted = (self.sides * products / self.duals).sum(axis=0) - self.excess
         # What an inexact solve leaves over is dual infeasibility, so it must shrink with that.
         residual = self.G - np.diag(at.s)
-        allowed = 0.1 * np.sqrt(max(at.s.sum(), np.vdot(residual, residual / at.stiffness)))
+        size = max(at.s.sum(), np.vdot(residual, residual / at.stiffness))
+        allowed = (0.07 if products.any() else 0.5) * np.sqrt(size)  # a mere trial may be rough
         if found := equations.with_weights(
             curved, aim[0] - self.G, aim[1] - self.h, wanted, allowed
         ):

@@ -50,7 +50,7 @@ def _best_guess(task: Task) -> Interior:
 
     Under a loss with a flat part this pays twice, since only comparisons that cost are swept.
     """
-    task = task.sampled(_ROWS_TO_COMPARE) if task.n_rows > _ROWS_TO_COMPARE else task
+    task = task.sampled(min(_ROWS_TO_COMPARE, task.n_rows))
     rows, frame = concatenate(task.blocks.collect()), task.frame
     standard = frame.express(np.diag(frame.evidence._scale))
     ones, guesses = np.ones(len(task.h)), []

@@ -17,6 +17,9 @@ from cvxmetric.model.margin import margins
 from cvxmetric.solvers.native.systems import ByRows, Hessian, restrict
 from cvxmetric.solvers.native.task import in_halves
 
+# Products run in float32, unless a row left out of the kernel outweighs the barrier by this much.
+_SOFT_ENOUGH = 1e3
+
 
 class ByStiffRows:
     """Solves like `ByRows`, but factors the kernel of only `count` of the comparisons."""
@@ -31,8 +34,9 @@ class ByStiffRows:
         self._exact = ByRows(replace(hessian, rows=stiff, n_rows=count))
         self._soft = rows.share.copy()
         self._soft[self._stiff] = 0
-        # With its curvature folded in, a soft row is of a size that float32 can hold.
-        z = (scaled.z * self._soft**0.25).astype(np.float32)
+        leverage[self._stiff] = 0
+        dtype = np.float32 if leverage.max() < _SOFT_ENOUGH else np.float64
+        z = (scaled.z * self._soft**0.25).astype(dtype)
         self._folded = in_halves(replace(rows, z=z, share=np.sqrt(self._soft)))
         self.products = 0
 
@@ -81,12 +85,13 @@ class ByStiffRows:
         """The soft rows' Hessian times a move."""
         self.products += 1
         (dX, dtau), outer = self._unpack(move), np.outer(self._root, self._root)
-        G, h = self._folded.map(partial(_push, (dX / outer).astype(np.float32), dtau)).sum()
+        G, h = self._folded.map(partial(_push, dX / outer, dtau)).sum()
         return np.r_[restrict(G / outer, self._hessian.diagonal).ravel(), h]
 
 
 def _push(V: Array, dtau: Array, block: Block) -> tuple[Array, Array]:
-    x = block.forward(V) - block.share * block.spread_out(dtau)
+    """The block's differences hold the fourth root of its curvature, and its shares the root."""
+    x = block.forward(V.astype(block.z.dtype)) - block.share * block.spread_out(dtau)
     weights = block.signs * margins(x, block.signs)
-    G = block.adjoint(weights.astype(np.float32)).astype(float)
+    G = block.adjoint(weights.astype(block.z.dtype)).astype(float)
     return G, -block.group_sums(weights * block.share, len(dtau))

@@ -108,7 +108,7 @@ def in_blocks(rows: Block) -> Blocks:
 
 def in_halves(rows: Block) -> Blocks:
     """A short list of comparisons, cut in two if that is worth a second thread."""
-    cuts = even_cuts(len(rows), max(-(-len(rows) // 2), 1024))
+    cuts = even_cuts(len(rows), max(-(-len(rows) // 2), 3000))
     return Blocks.of(rows.take(slice(*cut)) for cut in cuts)
 
 
