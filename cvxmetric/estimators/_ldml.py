@@ -1,17 +1,22 @@
 """LDML as an estimator: from class labels, it draws its pairs under the metric it is learning."""
 
+import copy
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from cvxmetric._arrays import Array, as_amount, as_count, require_choice
-from cvxmetric.errors import CvxmetricWarning, DataWarning, warn
+from cvxmetric.errors import CvxmetricWarning, DataWarning, InputError, warn
 from cvxmetric.estimators._base import PairLearner, ignoring
 from cvxmetric.estimators._neighbors import Neighborhoods, NeighborSearch
+from cvxmetric.estimators._prior import Columns, z_score
 from cvxmetric.estimators._sampling import rows_within
+from cvxmetric.estimators._strength import PATH, USUAL, validated_strength
 from cvxmetric.evidence.base import Evidence
 from cvxmetric.evidence.orderings import Triplets
 from cvxmetric.evidence.pairs import Pairs
@@ -29,10 +34,9 @@ _TYPICAL_Q = 2.5
 # Much rougher, and the path that the solver took would decide the neighbours.
 _ROUGH_TOL = 1e-4
 _ROUGH_ANCHORS = 3000
+_VALIDATION_TOL = 1e-3
 # They end once this share of the pairs stays the same.
 _SETTLED = 0.95
-# The prior must be positive definite, so it gives a constant column this much, in place of 0.
-_NEXT_TO_NOTHING = 1e-12
 
 
 class LDML(PairLearner):
@@ -56,8 +60,9 @@ class LDML(PairLearner):
         How many neighbours of each kind a row is paired with.
     max_rounds : int
         The most problems to solve. With 1, the pairs are those of the z-score distance.
-    prior_strength : float
-        The prior counts as this many rows, or given pairs.
+    prior_strength : float or "auto"
+        The prior counts as this many rows, or given pairs. From classes, "auto" chooses among
+        10,000, 100, 10, 1 and 0.1 by the neighbours of held-out rows. For given pairs it is 1.
     trace, ridge : float, optional
         The penalties of `cvxmetric.ldml`. If either is given, even as 0, they replace the prior.
     noise : {"logistic", "gaussian", "laplace", "hypsecant"}
@@ -85,8 +90,10 @@ class LDML(PairLearner):
         The metric that `transform` applies.
     components_ : ndarray of shape (n_components, n_features)
         L, with M = L'L.
+    prior_strength_ : float
+        The strength that was used; 0 if `trace` or `ridge` replaced the prior.
     n_rounds_ : int
-        How many problems were solved, in a fit to classes.
+        How many problems were solved at that strength, in a fit to classes.
     """
 
     def __init__(
@@ -95,7 +102,7 @@ class LDML(PairLearner):
         *,
         n_neighbors: int = 5,
         max_rounds: int = 8,
-        prior_strength: float = 1.0,
+        prior_strength: float | str = "auto",
         trace: float | None = None,
         ridge: float | None = None,
         noise: str = "logistic",
@@ -121,20 +128,27 @@ class LDML(PairLearner):
         self.random_state = random_state
 
     def _problem(self, pairs: Pairs) -> Problem:
-        L = _z_score(pairs._scale, np.zeros(pairs.n_features))
+        L = z_score(pairs._scale, np.zeros(pairs.n_features))
         L *= np.sqrt(_TYPICAL_Q / np.count_nonzero(pairs._scale))
-        return self._penalised(pairs, L, pairs._total_weight)
+        return self._penalised(pairs, L, self._strength(lambda: USUAL) / pairs._total_weight)
 
     def _fit_pairs(self, pairs: Pairs) -> Self:
         super()._fit_pairs(pairs)
+        self.prior_strength_ = self._strength(lambda: USUAL)
         if self.metric_.threshold is None:
             self._use(_with_threshold(self.components_, pairs, self.noise))
         return self
 
-    def _penalised(self, evidence: Evidence, prior: Array, n: float) -> Problem:
+    def _strength(self, choose: Callable[[], float]) -> float:
+        auto = isinstance(self.prior_strength, str) and self.prior_strength == "auto"
+        stated = None if auto else as_amount(self.prior_strength, "prior_strength")
+        if self.trace is not None or self.ridge is not None:
+            return 0.0
+        return choose() if stated is None else stated
+
+    def _penalised(self, evidence: Evidence, prior: Array, weight: float) -> Problem:
         require_choice(self.noise, list(NOISE_LOSSES), "noise")
-        strength = as_amount(self.prior_strength, "prior_strength")
-        penalties: list[Penalty] = [LogDet(strength / n, Metric.from_components(prior))]
+        penalties: list[Penalty] = [LogDet(weight, Metric.from_components(prior))]
         if self.trace is not None or self.ridge is not None:
             penalties = [Trace(self.trace or 0.0), Ridge(self.ridge or 0.0)]
         loss = NOISE_LOSSES[self.noise]
@@ -152,29 +166,69 @@ class LDML(PairLearner):
         with ignoring(DataWarning):  # the search names identical rows
             random_pairs = Pairs.from_classes(X, y, rng)
         points, codes = np.asarray(X), np.unique(y, return_inverse=True)[1]
-        rows = NeighborSearch(points, codes, rows_within(self.max_rows, codes, rng, "LDML"), rng)
+        used = rows_within(self.max_rows, codes, rng, "LDML")
+        # A rough solve takes another path with a redundant column, and so finds other neighbours.
+        columns = Columns(points[used])
+        if not columns.distinct.any():
+            raise InputError("The sampled rows are all the same. Raise max_rows.")
+        points = points[:, columns.distinct]
+        rows = NeighborSearch(points, codes, used, rng)
         sample = rows.sample(_ROUGH_ANCHORS, rng)
-        prior = _prior(points, rows, k, sample)
+        q = rows.search(columns.distinct_z_score(), k, sample).q
+        scale = np.sqrt(_TYPICAL_Q / np.median(q[np.isfinite(q) & (q > 0)]))
+        prior = scale * columns.distinct_z_score()
+
+        # The folds draw from a copy, so that stating the strength they choose gives the same fit.
+        draws = copy.deepcopy(rng)
+        path = partial(self._path, points, prior, k, draws, partial(left, 0.25))
+        self.prior_strength_ = strength = self._strength(
+            partial(validated_strength, rows, path, draws)
+        )
 
         metric, near, self.n_rounds_ = Metric.from_components(prior), None, 1
         while self.n_rounds_ < rounds and left(0.5) != 0:
             earlier, near = near, rows.search(metric.components, k, sample)
             if earlier is not None and near.overlap(earlier) >= _SETTLED:
                 break
-            problem = self._local_problem(X, near, prior)
+            problem = self._local_problem(points, near, prior, strength)
             with ignoring(CvxmetricWarning):
                 metric = solve(problem, "native", _ROUGH_TOL, left(0.5), warm_start=metric).metric
             self.n_rounds_ += 1
 
         near = _last_search(rows, metric.components, k, sample, deadline=began + 0.75 * limit)
-        problem = self._local_problem(X, near, prior)
-        fit = self._solve(problem, time_limit=left(1), warm_start=metric)
+        prior = scale * columns.z_score()
+        start = Metric.from_components(columns.widened(metric.components, prior))
+        problem = self._local_problem(X, near, prior, strength)
+        fit = self._solve(problem, time_limit=left(1), warm_start=start)
         metric = _with_threshold(fit.metric.components, random_pairs, self.noise)
         return replace(fit, metric=metric, seconds=time.perf_counter() - began)
 
-    def _local_problem(self, X: Any, near: Neighborhoods, prior: Array) -> Problem:
+    def _path(
+        self,
+        X: Any,
+        prior: Array,
+        k: int,
+        rng: np.random.Generator,
+        left: Callable[[], float | None],
+        rows: NeighborSearch,
+    ) -> Iterator[Array]:
+        """A rough L for each strength in turn, from the last one and the neighbours under it."""
+        sample, metric = rows.sample(_ROUGH_ANCHORS, rng), Metric.from_components(prior)
+        for strength in PATH:
+            # With one round each, the weaker priors would win by having had more rounds.
+            for _ in range(1 if strength == PATH[0] else 2):
+                if left() == 0:
+                    return
+                near = rows.search(metric.components, k, sample)
+                problem = self._local_problem(X, near, prior, strength)
+                with ignoring(CvxmetricWarning):
+                    fit = solve(problem, "native", _VALIDATION_TOL, left(), warm_start=metric)
+                metric = fit.metric
+            yield metric.components
+
+    def _local_problem(self, X: Any, near: Neighborhoods, prior: Array, strength: float) -> Problem:
         triplets = Triplets.from_indices(X, near.triplets(), weights=near.weights())
-        return self._penalised(triplets, prior, near.copies.sum())
+        return self._penalised(triplets, prior, strength / near.copies.sum())
 
 
 def _last_search(
@@ -190,23 +244,6 @@ def _last_search(
             f"{len(sample):,} of the {n:,} rows. Raise time_limit to use them all."
         )
         return rows.search(L, k, sample)
-
-
-def _z_score(spread: Array, size: Array) -> Array:
-    """The diagonal L that divides by each column's spread, given the size of constant ones."""
-    constant = np.maximum(size, spread.max()) / _NEXT_TO_NOTHING
-    return np.diag(1 / np.where(spread > 0, spread, constant))
-
-
-def _prior(points: Array, rows: NeighborSearch, k: int, sample: Array) -> Array:
-    """The z-score distance, scaled to the neighbours, with copies of a column counted once."""
-    shifted = points[rows.rows] - points[rows.rows[0]]
-    spread = shifted.std(axis=0)
-    scores = (shifted - shifted.mean(axis=0)) / np.where(spread > 0, spread, 1)
-    copies = np.count_nonzero(np.abs(scores.T @ scores) > (1 - 1e-10) * len(scores), axis=0)
-    L = _z_score(spread * np.sqrt(copies), np.abs(points[0]))
-    q = rows.search(L, k, sample).q
-    return L * np.sqrt(_TYPICAL_Q / np.median(q[np.isfinite(q) & (q > 0)]))
 
 
 def _with_threshold(L: Array, pairs: Pairs, noise: str) -> Metric:

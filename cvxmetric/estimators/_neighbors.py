@@ -1,5 +1,6 @@
 """Pair points with their nearest neighbours, within their class and outside it."""
 
+import copy
 import time
 from dataclasses import dataclass
 
@@ -80,6 +81,12 @@ class NeighborSearch:
         self._points = points[self.rows] - points[self.rows].mean(axis=0)
         self._jitter = 1 + _JITTER * rng.random(len(kept))
 
+    def subset(self, kept: Array) -> "NeighborSearch":
+        """The search among some of these rows alone."""
+        some = copy.copy(self)
+        vars(some).update({name: values[kept] for name, values in vars(self).items()})
+        return some
+
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         """The sorted positions of at most this many rows, none of them alone in its class."""
         paired = np.flatnonzero(np.bincount(self.codes, self._copies)[self.codes] > 1)
@@ -116,6 +123,14 @@ class NeighborSearch:
         mixed = np.isfinite(q).reshape(len(q), 2, k).any(axis=2).all(axis=1)
         anchors, ends = among[mixed], self.rows[ends[mixed]]
         return Neighborhoods(self.rows[anchors], self._copies[anchors], ends, q[mixed].clip(0))
+
+    def votes(self, L: Array, among: Array) -> Array:
+        """The chance that a vote of its 3 nearest rows gets each anchor's class right."""
+        near, order = self.search(L, 3, among), np.argsort(self.rows)
+        rivals = self.codes[order[np.searchsorted(self.rows, near.ends[:, 3:], sorter=order)]]
+        own, other = near.q[:, :3].T, near.q[:, 3:].T
+        tied = (own[0] < other[2]) & (rivals[:, 0] != rivals[:, 1])
+        return np.where(own[1] < other[1], 1, tied / 3)
 
     def _nearest(self, q: Array, anchors: Array, k: int) -> tuple[Array, Array]:
         """The neighbours of anchors of one class, given their squared distances to every row."""

@@ -87,7 +87,7 @@ class Evidence(ABC):
             column = int(wrong.argmax())
             raise InputError(
                 f"Differences in column {repr(self._names[column]) if self._names else column} "
-                f"are too {'large' if scale[column] > 1 else 'small'} to square. Rescale it."
+                f"are too {'small' if scale[column] < 1 else 'large'} to square. Rescale it."
             )
         if not scale.any():
             raise InputError(

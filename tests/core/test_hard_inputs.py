@@ -200,6 +200,7 @@ def test_a_conic_problem_too_large_is_refused():
             "column 1 are too small",
         ),
         (lambda: cm.solve(cm.lmnn(BASE * [1, 1e-200], CLASSES)), "column 1 are too small"),
+        (lambda: cm.Pairs.from_classes(BASE * [1, 1e200], CLASSES), "column 1 are too large"),
         (lambda: cm.Pairs.from_differences([1, 2], similar=[True, False]), "reshape"),
         (lambda: cm.Pairs.from_differences([["a"]], similar=[True]), "numbers"),
         (lambda: cm.Pairs.from_differences(BASE, similar=[True]), "each of 6"),

@@ -23,8 +23,9 @@ def test_units_do_not_matter_even_with_ties(blobs, units):
     assert_allclose(distances(X * units, y), distances(X, y), rtol=1e-4)
 
 
-def test_constant_and_copied_columns_change_nothing(blobs):
-    X, y = blobs
+@pytest.mark.parametrize("seed", range(4))
+def test_constant_and_copied_columns_change_nothing(blobs, seed):
+    X, y = blobs[0] + np.random.default_rng(seed).normal(size=(60, 4)) * seed, blobs[1]
     wider = np.c_[X, np.full(60, 0.1), -2 * X[:, 0]]
     assert_allclose(distances(wider, y, tol=1e-9), distances(X, y, tol=1e-9), rtol=1e-3)
     assert np.abs(LDML().fit(wider, y).components_[:, 4]).max() < 1e-9

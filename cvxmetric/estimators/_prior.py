@@ -1,0 +1,38 @@
+"""The z-score distance that LDML shrinks towards, with copies of a column counted once."""
+
+import numpy as np
+
+from cvxmetric._arrays import Array
+
+# The prior must be positive definite, so it gives a constant column this much, in place of 0.
+_NEXT_TO_NOTHING = 1e-12
+
+
+def z_score(spread: Array, size: Array) -> Array:
+    """The diagonal L that divides by each column's spread, given the size of constant ones."""
+    constant = np.maximum(size, spread.max()) / _NEXT_TO_NOTHING
+    return np.diag(1 / np.where(spread > 0, spread, constant))
+
+
+class Columns:
+    """A table's columns. The `distinct` ones vary, and are no rescaled copy of an earlier one."""
+
+    def __init__(self, points: Array) -> None:
+        shifted = points - points[0]
+        self._spread, self._size = shifted.std(axis=0), np.abs(points[0])
+        scores = (shifted - shifted.mean(axis=0)) / np.where(self._spread > 0, self._spread, 1)
+        same = np.abs(scores.T @ scores) > (1 - 1e-10) * len(scores)
+        self._copies = same.sum(axis=0)
+        self.distinct = (self._spread > 0) & ~np.triu(same, 1).any(axis=0)
+
+    def distinct_z_score(self) -> Array:
+        """L on the distinct columns."""
+        return np.diag(1 / self._spread[self.distinct])
+
+    def z_score(self) -> Array:
+        """L on all columns, with the same distances."""
+        return z_score(self._spread * np.sqrt(self._copies), self._size)
+
+    def widened(self, L: Array, prior: Array) -> Array:
+        """A factor on all columns: L on the distinct ones, and the prior on the others."""
+        return np.vstack([L @ np.eye(len(prior))[self.distinct], prior[~self.distinct]])
