@@ -17,14 +17,7 @@ from cvxmetric.errors import InputError, warn
 from cvxmetric.evidence.orderings import Quadruplets, Triplets
 from cvxmetric.evidence.pairs import Pairs
 from cvxmetric.io import Comparisons, Items, read_pairs, read_quadruplets, read_triplets
-from cvxmetric.methods.dml_eig import dml_eig
-from cvxmetric.methods.itml import itml
-from cvxmetric.methods.lda import lda
-from cvxmetric.methods.ldml import ldml
-from cvxmetric.methods.lmnn import lmnn
-from cvxmetric.methods.lsml import lsml
-from cvxmetric.methods.mmc import mmc
-from cvxmetric.methods.ranking import ranking
+from cvxmetric.methods.by_name import STATE
 
 # So many classes of one row suggest that the column holds no classes.
 _MANY_ALONE = 5
@@ -35,16 +28,6 @@ _READERS: dict[str, Callable[..., Comparisons]] = {
     "quadruplets": read_quadruplets,
 }
 _KINDS: dict[str, Any] = {"pairs": Pairs, "triplets": Triplets, "quadruplets": Quadruplets}
-_PROBLEMS: dict[str, Callable[..., Any]] = {
-    "ldml": ldml,
-    "dml-eig": dml_eig,
-    "lda": lda,
-    "ranking": ranking,
-    "lmnn": lmnn,
-    "itml": itml,
-    "mmc": mmc,
-    "lsml": lsml,
-}
 
 
 @dataclass(frozen=True)
@@ -76,11 +59,11 @@ class Data:
     def problem(self, method: str, settings: Mapping[str, Any]) -> Any:
         """The method's problem on exactly this evidence."""
         if (found := self.comparisons) is None:
-            return _PROBLEMS[method](self.frame, self.items.labels, **settings)
+            return STATE[method](self.frame, self.items.labels, **settings)
         labels = {} if found.similar is None else {"similar": found.similar}
         make = _KINDS[self.kind].from_indices
         evidence = make(self.frame, found.indices, weights=found.weights, **labels)
-        return _PROBLEMS[method](evidence, **settings)
+        return STATE[method](evidence, **settings)
 
     def part(self, chosen: Array) -> "Data":
         """Some of the usable comparisons, or of the usable rows if there are none, by a mask."""

@@ -3,7 +3,6 @@
 import numpy as np
 
 from cvxmetric.model import constraints
-from cvxmetric.model.constraints import Affine
 from cvxmetric.model.problem import Point, Problem
 from cvxmetric.model.scaling import starting_frame
 from cvxmetric.solvers import free_directions
@@ -89,9 +88,9 @@ def _find_weights(referee: Referee, answer: Candidate, monitor: Monitor) -> None
     outside. With the constraints' multipliers held fixed, what remains has no constraints.
     """
     problem = referee.problem
-    added: Affine = constraints.lagrangian(problem, answer.point, answer.multipliers)
     if problem.budget is not None and problem.constraints is not None:
         return
+    added = constraints.lagrangian(problem, answer.point, answer.multipliers)
     for candidate in route.candidates(problem, referee.tol / 10, monitor, None, added):
         if candidate.ready:
             referee.offer_weights(candidate.weights(problem), answer.point, answer.multipliers)

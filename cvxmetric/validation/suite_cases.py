@@ -1,6 +1,5 @@
 """Seeded problems, from easy to nasty, for each method."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -12,27 +11,19 @@ from cvxmetric._arrays import Array, require_choice
 from cvxmetric.errors import InputError
 from cvxmetric.evidence.orderings import Quadruplets, Triplets
 from cvxmetric.evidence.pairs import Pairs
-from cvxmetric.methods.dml_eig import dml_eig
-from cvxmetric.methods.itml import itml
-from cvxmetric.methods.lda import lda
-from cvxmetric.methods.ldml import ldml
-from cvxmetric.methods.lmnn import lmnn
-from cvxmetric.methods.lsml import lsml
-from cvxmetric.methods.mds import mds
-from cvxmetric.methods.mmc import mmc
-from cvxmetric.methods.ranking import ranking
+from cvxmetric.methods.by_name import STATE
 
-# Each method's function, and the evidence that it takes.
-METHODS: dict[str, tuple[Callable[..., Any], str]] = {
-    "ldml": (ldml, "pairs"),
-    "dml-eig": (dml_eig, "pairs"),
-    "mmc": (mmc, "pairs"),
-    "itml": (itml, "pairs"),
-    "ranking": (ranking, "triplets"),
-    "lsml": (lsml, "quadruplets"),
-    "lmnn": (lmnn, "classes"),
-    "lda": (lda, "classes"),
-    "mds": (mds, "distances"),
+# The evidence that each method's cases hold.
+KINDS = {
+    "ldml": "pairs",
+    "dml-eig": "pairs",
+    "mmc": "pairs",
+    "itml": "pairs",
+    "ranking": "triplets",
+    "lsml": "quadruplets",
+    "lmnn": "classes",
+    "lda": "classes",
+    "mds": "distances",
 }
 WIDTHS = {"pairs": 2, "triplets": 3, "quadruplets": 4}
 
@@ -109,7 +100,7 @@ class Case:
     @cached_property
     def problem(self) -> Any:
         """The problem that answers are certified against."""
-        state, kind = METHODS[self.method]
+        state, kind = STATE[self.method], KINDS[self.method]
         if kind == "pairs":
             data: Any = [Pairs.from_indices(self.X, self.indices, similar=self.similar)]
         elif kind in WIDTHS:
@@ -125,7 +116,7 @@ class Case:
 
 def make_cases(method: str = "ldml", *, random_state: int = 0) -> list[Case]:
     """The conformance suite's problems for a method: ``"ldml"``, ``"dml-eig"``, ``"lda"``, ..."""
-    require_choice(method, list(METHODS), "method")
+    require_choice(method, list(KINDS), "method")
     if not isinstance(random_state, Integral) or random_state < 0:
         raise InputError(f"random_state is {random_state!r}. Pass a whole number of 0 or more.")
     return [
@@ -135,7 +126,7 @@ def make_cases(method: str = "ldml", *, random_state: int = 0) -> list[Case]:
 
 
 def _draw(name: str, method: str, hardship: _Hardship, rng: np.random.Generator) -> Case:
-    kind, latent = METHODS[method][1], rng.normal(size=(_POINTS, _FEATURES))
+    kind, latent = KINDS[method], rng.normal(size=(_POINTS, _FEATURES))
     axes = np.linalg.qr(rng.normal(size=(_FEATURES, _FEATURES))).Q
     L = (axes * np.linspace(1, 0.3, _FEATURES)).T[: hardship.rank]
     if kind == "distances":

@@ -11,7 +11,7 @@ from cvxmetric._arrays import Array, as_indices, require_choice
 from cvxmetric._atomic import PathLike, atomic_write
 from cvxmetric.errors import InputError
 from cvxmetric.validation.suite import Verdicts, grade_all
-from cvxmetric.validation.suite_cases import METHODS, WIDTHS, Case, make_cases
+from cvxmetric.validation.suite_cases import KINDS, WIDTHS, Case, make_cases
 
 _MANIFEST = "suite.json"
 _FORMAT = "cvxmetric suite 1"
@@ -61,7 +61,7 @@ def export_cases(folder: PathLike, method: str = "ldml", *, random_state: int = 
     readme = _README.format(
         method=method,
         contents="points.csv: a row for each point\n" * (method != "mds")
-        + _CONTENTS[METHODS[method][1]],
+        + _CONTENTS[KINDS[method]],
         answer=_ANSWERS.get(method, "the matrix M."),
     )
     settings = {"cases": {case.name: case.settings for case in suite}}
@@ -100,7 +100,7 @@ def grade_answers(
 
 
 def _tables(case: Case) -> dict[str, tuple[list[str], Array]]:
-    kind = METHODS[case.method][1]
+    kind = KINDS[case.method]
     if kind == "distances":
         return {kind: ([f"p{j + 1}" for j in range(len(case.D))], case.D)}
     if kind == "classes":
@@ -116,7 +116,7 @@ def _read_manifest(root: Path) -> tuple[str, dict[str, Any]]:
     try:
         manifest = json.loads((root / _MANIFEST).read_bytes())
         require_choice(manifest["format"], [_FORMAT], "format")
-        require_choice(manifest["method"], list(METHODS), "method")
+        require_choice(manifest["method"], list(KINDS), "method")
         names = [case.name for case in make_cases(manifest["method"])]
         return manifest["method"], {name: dict(manifest["cases"][name]) for name in names}
     except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
@@ -127,7 +127,7 @@ def _read_manifest(root: Path) -> tuple[str, dict[str, Any]]:
 
 def _read_case(root: Path, name: str, method: str, settings: dict[str, Any]) -> Case:
     """The case as its files have it, which is what the other program solved."""
-    kind = METHODS[method][1]
+    kind = KINDS[method]
     table = _numbers(root / name / f"{kind}.csv")
     arrays = {"D": table} if kind == "distances" else {"X": _numbers(root / name / "points.csv")}
     try:
