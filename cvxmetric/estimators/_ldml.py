@@ -34,9 +34,10 @@ _TYPICAL_Q = 2.5
 # Much rougher, and the path that the solver took would decide the neighbours.
 _ROUGH_TOL = 1e-4
 _ROUGH_ANCHORS = 3000
-_VALIDATION_TOL = 1e-3
 # They end once this share of the pairs stays the same.
 _SETTLED = 0.95
+# Those that only compare the prior's strengths can be rougher still.
+_VALIDATION_TOL = 1e-3
 
 
 class LDML(PairLearner):

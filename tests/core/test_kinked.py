@@ -36,10 +36,10 @@ def test_stiff_rows_solve_newtons_equations(arms, n_thresholds, diagonal, count)
 
     hessian = Hessian(Blocks.of([rows]), n, Interior(np.eye(r), s, tau, sigma), None, diagonal)
     solver = ByStiffRows(hessian, rows, count)
-    dX, dtau, d_weights = solver.with_weights(R, r_tau, wanted, 1e-9, 200)
+    dX, dtau, d_weights = solver.with_weights(R, r_tau, wanted, 1e-9, range(200))
     np.testing.assert_allclose(np.r_[dX.ravel(), dtau], expected, atol=1e-5)
     np.testing.assert_allclose(d_weights, curvature * (wanted - F @ expected), 1e-5, 1e-5)
-    assert solver.with_weights(R, r_tau, wanted, 1e-9, 1) is None
+    assert solver.with_weights(R, r_tau, wanted, 1e-9, range(1)) is None
 
 
 def test_dml_eig_on_many_features_outgrows_its_first_kernel(plain, monkeypatch):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import takewhile
 
 import numpy as np
 
@@ -84,7 +85,8 @@ class Equations:
                 break
             self._split = self._split or ByStiffRows(self._hessian, rows, count)
             most = _MOST_PRODUCTS if count < self._n_stiff else int(_WORTH_TRYING + 2 * price)
-            if found := self._split.with_weights(R, r_tau, wanted, allowed, most):
+            tries = takewhile(lambda _: not self._task.interrupted(), range(most))
+            if found := self._split.with_weights(R, r_tau, wanted, allowed, tries):
                 return found
             if count < self._n_stiff:
                 raise np.linalg.LinAlgError("Newton's equations are too stiff")

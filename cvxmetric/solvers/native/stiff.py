@@ -5,6 +5,7 @@ have ever less. The stiffest are solved for exactly, by their kernel. That preco
 gradients, which have only the rest to put right.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -41,9 +42,9 @@ class ByStiffRows:
         self.products = 0
 
     def with_weights(
-        self, R: Array, r_tau: Array, wanted: Array, allowed: float, most: int
+        self, R: Array, r_tau: Array, wanted: Array, allowed: float, tries: Iterable[int]
     ) -> tuple[Array, Array, Array] | None:
-        """As in `ByRows`, or None if `most` products leave a dual residual above `allowed`."""
+        """As in `ByRows`, or None if a product for each of `tries` leaves more than `allowed`."""
         rows, at = self._rows, self._hessian.at
         pushed = rows.signs * (self._soft * wanted)
         R = R + restrict(rows.adjoint(pushed), self._hessian.diagonal)
@@ -54,7 +55,7 @@ class ByStiffRows:
         residual = -self._product(solution)
         # A product with the stiff rows would cost digits, so `image` carries their part along.
         direction, image, size = 0 * solution, 0 * residual, 1.0
-        for _ in range(most):
+        for _ in tries:
             if residual @ (give * residual) <= allowed**2:
                 dX, dtau = self._unpack(solution)
                 moved = margins(rows.forward(dX) - rows.spread_out(dtau), rows.signs)
