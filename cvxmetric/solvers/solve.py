@@ -130,7 +130,9 @@ def _solve_convex(
             "A loss is convex, and falls to 0 as the margin grows."
         )
     evidence = problem.evidence
-    with parallel(len(evidence) * evidence._arms * evidence.n_features**2):
+    # A worst case does so little with a narrow block that threads would only wait for each other.
+    light = problem.loss.worst_case and evidence.n_features < 64
+    with parallel(0 if light else len(evidence) * evidence._arms * evidence.n_features**2):
         referee, solver = pursue(problem, solver, tol, monitor, start)
         point, certificate = referee.close()
     shared = problem._n_thresholds and problem.groups is None

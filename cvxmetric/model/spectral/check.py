@@ -94,15 +94,20 @@ def _least_strain(B: Array, V: Array) -> float:
 
 
 def _sketched_ceiling(B: Array, left: Array, right: Array, squared_norm: float) -> float:
-    """The top eigenvalue of C = B - left @ right.T within a subspace, plus the norm of the rest.
+    """A ceiling on the eigenvalues of C = B - left @ right.T, from those within a subspace.
 
-    That is a ceiling for any subspace. Chance only decides how low it is.
+    In a basis that starts with the subspace, C is [[A, O'], [O, E]]. Its top eigenvalue is at most
+    that of the 2 x 2 matrix of ceilings on those blocks, and E has what the others leave of C's
+    norm. That holds for any subspace; chance only decides how low the ceiling is.
     """
     probes = np.random.default_rng(0).normal(size=(len(B), _SKETCH))
     Q = np.linalg.qr(B @ probes - left @ (right.T @ probes)).Q
-    inside = np.linalg.eigvalsh(Q.T @ (B @ Q - left @ (right.T @ Q)))
+    image = B @ Q - left @ (right.T @ Q)
+    A = Q.T @ image
+    inside, across = np.linalg.eigvalsh(A), np.linalg.svd(image - Q @ A, compute_uv=False)
     error = rounding(B) * np.sqrt(squared_norm)  # of the subtraction below
-    return max(inside[-1], 0.0) + np.sqrt(max(squared_norm - inside @ inside, 0.0) + error)
+    outside = np.sqrt(max(squared_norm - inside @ inside - 2 * across @ across, 0.0) + error)
+    return float(np.linalg.eigvalsh([[inside[-1], across[0]], [across[0], outside]])[-1])
 
 
 def _is_below(B: Array, left: Array, right: Array, level: float) -> bool:
