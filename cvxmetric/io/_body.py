@@ -17,6 +17,7 @@ from cvxmetric.io._text import Text
 _MISSING_SPELLINGS = sorted({"NaN", *MISSING, *map(str.upper, MISSING)})
 # Before 3.1, pandas rounds correctly only at a third of the speed, which small files can afford.
 _EXACT_BYTES = 20_000_000
+_TINY_NUMBER = re.compile(rb"[.,]0{6}\d{8}")
 
 
 class Body:
@@ -31,11 +32,8 @@ class Body:
     ) -> None:
         self._source, self._first_line, self._width = source, first_line, width
         if source.text and source.delimiter != " ":
-            self._text, self._delimiter, self._skipped = (
-                source.text,
-                source.delimiter,
-                first_line - 1,
-            )
+            self._text, self._delimiter = source.text, source.delimiter
+            self._skipped = first_line - 1
             try:
                 self.frame = self._parse(text_columns)
             except ValueError:
@@ -55,11 +53,14 @@ class Body:
     def _parse(self, text_columns: Collection[int], usecols: list[int] | None = None) -> Any:
         import pandas as pd
 
-        text = self._text
+        text, given = self._text, self._source.text
         options: dict[str, Any] = {}
         is_old = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
-        tiny_numbers = re.search(rb"[.,]0{6}\d{8}", text.head[:100_000])
-        if is_old and (text.size < _EXACT_BYTES or tiny_numbers):
+        if is_old and (
+            given is None
+            or given.size < _EXACT_BYTES
+            or _TINY_NUMBER.search(given.head, 0, 100_000)
+        ):
             options["float_precision"] = "round_trip"
         columns = range(self._width)
         # A column of mixed types is read again as text, so pandas' warning says nothing new.
