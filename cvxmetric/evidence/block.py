@@ -53,6 +53,10 @@ class Block:
         """How far each comparison is on its right side, for M = I."""
         return (self.signs * (self.lengths() - self.spread_out(thresholds))).sum(axis=0)
 
+    def margin_change(self, dM: Array, d_thresholds: Array) -> Array:
+        """How the margins change with a move in M and in the thresholds."""
+        return (self.signs * (self.forward(dM) - self.spread_out(d_thresholds))).sum(axis=0)
+
     def forward(self, M: Array) -> Array:
         """The value z'Mz of each arm."""
         return np.einsum("adn,adn->an", M @ self.z, self.z)

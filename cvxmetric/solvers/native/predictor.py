@@ -12,7 +12,6 @@ import numpy as np
 
 from cvxmetric._arrays import Array
 from cvxmetric.evidence.block import Block
-from cvxmetric.model.margin import margins
 from cvxmetric.solvers.native.cone import Interior, Move, reach
 from cvxmetric.solvers.native.conjugate import Accuracy
 from cvxmetric.solvers.native.equations import Equations
@@ -113,8 +112,7 @@ class _Path:
 
     def _arrive(self, at: Interior) -> None:
         self.at, self.local = at, self.rows.project(self.task.frame.basis @ at.turn)
-        x = self.local.lengths() - self.local.spread_out(at.tau)
-        self.excess = margins(x, self.rows.signs) - self.kink
+        self.excess = self.local.margins(at.tau) - self.kink
         self.penalty, self.slope, self.K = self.task.penalty(at.turn, at.tau)
 
     def _gradient(self, weights: Array) -> tuple[Array, Array]:
@@ -180,20 +178,17 @@ class _Path:
         else:
             G, h = self._gradient(self.duals[0] + curvature * wanted)
             dX, dtau = equations.solve(aim[0] - G, aim[1] - h, Accuracy(dual=allowed))
-            d_weights = curvature * (wanted - self._change(dX, dtau))
+            d_weights = curvature * (wanted - self.local.margin_change(dX, dtau))
             if not equations.iterative and self.late:
                 G, h = self._gradient(self.duals[0] + d_weights)
                 move, bend = at.move(aim, dX, dtau), 0 if self.K is None else self.K @ dX @ self.K
                 R = np.diag(at.s) + move.S - G - bend
                 more = equations.solve(R, at.sigma + move.sigma - h, Accuracy())
                 dX, dtau = dX + more[0], dtau + more[1]
-                d_weights -= curvature * self._change(*more)
+                d_weights -= curvature * self.local.margin_change(*more)
         d_duals = self.sides * d_weights
         d_slacks = (products - self.slacks * d_duals) / self.duals - self.slacks
         return at.move(aim, dX, dtau), d_slacks, d_duals
-
-    def _change(self, dX: Array, dtau: Array) -> Array:
-        return margins(self.local.forward(dX) - self.local.spread_out(dtau), self.rows.signs)
 
     def _steps(
         self, move: Move, d_slacks: Array, d_duals: Array, share: float

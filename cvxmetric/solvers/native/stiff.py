@@ -58,8 +58,7 @@ class ByStiffRows:
         for _ in tries:
             if residual @ (give * residual) <= allowed**2:
                 dX, dtau = self._unpack(solution)
-                moved = margins(rows.forward(dX) - rows.spread_out(dtau), rows.signs)
-                d_weights = self._soft * (wanted - moved)
+                d_weights = self._soft * (wanted - rows.margin_change(dX, dtau))
                 d_weights[self._stiff] = solution[n:]
                 return dX, dtau, d_weights
             preconditioned = self._precondition(residual, 0.0)

@@ -114,8 +114,8 @@ class ByRows:
         Solving for it directly keeps the digits that forming it from the move would lose.
         """
         rows, stiffness, root = self._rows, self._hessian.at.stiffness, np.sqrt(self._rows.share)
-        free = rows.forward(R / stiffness) - rows.spread_out(r_tau * self._give)
-        change = root * self._inverse(root * (wanted - (rows.signs * free).sum(axis=0)))
+        free = rows.margin_change(R / stiffness, r_tau * self._give)
+        change = root * self._inverse(root * (wanted - free))
         pushed = rows.signs * change
         dX = (R + restrict(rows.adjoint(pushed), self._hessian.diagonal)) / stiffness
         return dX, (r_tau - rows.group_sums(pushed, len(self._give))) * self._give, change
